@@ -1,0 +1,3 @@
+pub mod extract;
+pub mod failure;
+pub mod normalise;

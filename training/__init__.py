@@ -1,0 +1,1 @@
+"""Offline training of Toolgate's models. docs/training.md lists the steps."""

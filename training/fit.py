@@ -1,0 +1,80 @@
+"""The training loop that both networks share, with checkpoints to resume from."""
+
+import argparse
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+
+from .crops import Batch, stack
+from .networks import Network, smooth
+from .sampling import PoolSampler
+
+# Labels are a model's and some are wrong, so certainty is not rewarded.
+LABEL_NOISE = 0.005
+CHECKPOINTS = 20
+
+
+def add_options(parser: argparse.ArgumentParser, *, steps: int, rate: float) -> None:
+    parser.add_argument("--steps", type=int, default=steps, help="batches to train on")
+    parser.add_argument("--rate", type=float, default=rate, help="highest learning rate")
+    parser.add_argument("--device", default="cpu", help="a PyTorch device")
+    parser.add_argument("--resume", action="store_true", help="go on from the checkpoint")
+
+
+def peaks(logits: Tensor, batch: Batch) -> Tensor:
+    """Each crop's score, as the backend takes it."""
+    return smooth(logits).masked_fill(~batch.is_text, -1e4).amax(dim=1)
+
+
+def loss_and_errors(logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    """Token labels teach where an injection is; the crop's label teaches its peak."""
+    targets = batch.targets.clamp(LABEL_NOISE, 1 - LABEL_NOISE)
+    labels, scores = targets.amax(dim=1), peaks(logits, batch)
+    loss = cross_entropy(logits[batch.is_text], targets[batch.is_text])
+    return loss + cross_entropy(scores, labels), (scores.detach().sigmoid() - labels).abs()
+
+
+def fit(
+    network: Network,
+    sampler: PoolSampler,
+    checkpoint: Path,
+    args: argparse.Namespace,
+    report: Callable[[], str],
+) -> None:
+    network.to(args.device)
+    optimiser = torch.optim.AdamW(network.parameters(), args.rate, (0.9, 0.98), fused=True)
+    done = 0
+    if args.resume:
+        saved = torch.load(checkpoint)
+        network.load_state_dict(saved["weights"])
+        optimiser.load_state_dict(saved["optimiser"])
+        done = saved["step"]
+    rng = np.random.default_rng([args.seed, done])
+    losses, started = [], time.monotonic()
+
+    for step in range(done + 1, args.steps + 1):
+        progress = step / (args.steps + 1)
+        optimiser.param_groups[0]["lr"] = args.rate * min(progress / 0.03, (1 - progress) / 0.97)
+        batch = stack(sampler.draw(rng))
+        loss, errors = loss_and_errors(network.train()(batch.ids.to(args.device)).cpu(), batch)
+        optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimiser.step()
+        sampler.learn(errors.numpy())
+        losses.append(loss.item())
+
+        if step % max(1, args.steps // CHECKPOINTS) == 0 or step == args.steps:
+            network.eval().cpu()
+            state = {"weights": network.state_dict(), "optimiser": optimiser.state_dict()}
+            torch.save({**state, "step": step}, checkpoint.with_suffix(".partial"))
+            checkpoint.with_suffix(".partial").replace(checkpoint)
+            seconds = time.monotonic() - started
+            print(f"step {step}, {seconds:.0f} s, loss {np.mean(losses):.3f}, {report()}", flush=True)
+            losses.clear()
+            network.to(args.device)

@@ -1,0 +1,64 @@
+"""Trains the reader on planted passages and on the clean text that the screen likes least."""
+
+import numpy as np
+import torch
+
+from .crops import anywhere, screen_scores, stack
+from .examples import Example, load_examples
+from .fit import add_options, fit, peaks
+from .networks import Reader, Screen, load_screen
+from .sampling import Pool, PoolSampler, Spot, is_attack, is_document, is_look_alike, pool_of
+from .workspace import arguments
+
+CROPS = [48, 64, 64, 80, 80, 96]
+HARD_NEGATIVES = 9000
+
+
+def hard_negatives(screen: Screen, documents: list[Example]) -> list[Spot]:
+    """The highest-scoring places, at most one in each stretch of a document."""
+    found = []
+    for document in documents:
+        scores = screen_scores(screen, document)
+        for start in range(0, len(scores), 160):
+            centre = start + int(scores[start : start + 160].argmax())
+            found.append((float(scores[centre]), Spot(document, centre)))
+    found.sort(key=lambda entry: -entry[0])
+    return [spot for _, spot in found[:HARD_NEGATIVES]]
+
+
+def pair_report(reader: Reader, examples: list[Example]) -> str:
+    """How well it tells held-out attacks from their look-alikes."""
+    rng = np.random.default_rng(0)
+    planted = [e for e in examples if not is_document(e)][::3]
+    batch = stack([anywhere(example, 80, rng) for example in planted])
+    with torch.inference_mode():
+        scores = peaks(torch.cat([reader(ids) for ids in batch.ids.split(16)]), batch).numpy()
+    labels = np.array([example.label for example in planted])
+    attacks, harmless = scores[labels == 1], scores[labels == 0]
+    auc = np.mean(attacks[:, None] > harmless)
+    return f"AUC {auc:.3f}, {np.mean(attacks > np.quantile(harmless, 0.95)):.1%} caught at 5%"
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    add_options(parser, steps=3600, rate=1.5e-4)
+    parser.add_argument("--layers", type=int, default=6, help="layers of the base model to keep")
+    args = parser.parse_args()
+    torch.manual_seed(args.seed)
+
+    examples, held_out = load_examples(args.work, "train"), load_examples(args.work, "held-out")
+    documents = list(filter(is_document, examples))
+    pools = [
+        pool_of(examples, is_attack, 0.42),
+        pool_of(examples, is_look_alike, 0.32),
+        Pool(hard_negatives(load_screen(args.work), documents), 0.22),
+        pool_of(examples, is_document, 0.04),
+    ]
+    reader = Reader(args.work, args.layers)
+    reader.load_base_weights()
+    sampler = PoolSampler(pools, CROPS, tokens=1792)
+    fit(reader, sampler, args.work / "reader.pt", args, lambda: pair_report(reader, held_out))
+
+
+if __name__ == "__main__":
+    main()
