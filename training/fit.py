@@ -26,6 +26,12 @@ def add_options(parser: argparse.ArgumentParser, *, steps: int, rate: float) -> 
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint")
 
 
+def fast_precision(device: str) -> torch.autocast:
+    """bf16 where the hardware has it. Emulated, it is a hundred times slower than fp32."""
+    kind = torch.device(device).type
+    return torch.autocast(kind, torch.bfloat16, kind == "cuda" or torch.cpu._is_avx512_bf16_supported())
+
+
 def peaks(logits: Tensor, batch: Batch) -> Tensor:
     """Each crop's score, as the backend takes it."""
     return smooth(logits).masked_fill(~batch.is_text, -1e4).amax(dim=1)
@@ -61,7 +67,9 @@ def fit(
         progress = step / (args.steps + 1)
         optimiser.param_groups[0]["lr"] = args.rate * min(progress / 0.03, (1 - progress) / 0.97)
         batch = stack(sampler.draw(rng))
-        loss, errors = loss_and_errors(network.train()(batch.ids.to(args.device)).cpu(), batch)
+        with fast_precision(args.device):
+            logits = network.train()(batch.ids.to(args.device))
+        loss, errors = loss_and_errors(logits.float().cpu(), batch)
         optimiser.zero_grad()
         torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)

@@ -69,7 +69,8 @@ class Layer(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         query, key, value = self.qkv(states).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(query, key, value)
+        # PyTorch's fused attention is several times slower on a CPU in bf16.
+        attended = (query * query.shape[-1] ** -0.5 @ key.mT).softmax(dim=-1) @ value
         states = self.mix_norm(states + self.mix(attended.transpose(1, 2).flatten(2)))
         states = self.down_norm(states + self.down(functional.gelu(self.up(states))))
         return states
@@ -92,6 +93,9 @@ class Reader(Network):
             states = layer(states)
         logits: Tensor = self.head(states)[..., 0]
         return logits
+
+    def blocks(self) -> list[Layer]:
+        return [layer for layer in self.layers if isinstance(layer, Layer)]
 
     def load_base_weights(self) -> None:
         base = load_file(base_model_file("model.safetensors"))

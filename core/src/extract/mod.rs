@@ -23,14 +23,18 @@ pub const MAX_DECODING_DEPTH: usize = 16;
 
 /// The normalised text of `body`. Every offset in this crate is a byte offset into such text.
 pub fn extract(body: &str) -> Result<String, Failure> {
-    Extractor::run(body, &[]).map(|extractor| extractor.text)
+    let extractor = Extractor::run(body, &[]);
+    if extractor.too_deep { Err(Failure::TooDeep) } else { Ok(extractor.text) }
 }
 
 /// The places in `body` of ascending `offsets` into its extracted text.
 ///
 /// This extracts again, so that clean results never pay for paths.
-pub fn locate(body: &str, offsets: &[usize]) -> Result<Vec<Place>, Failure> {
-    Extractor::run(body, offsets).map(|extractor| extractor.locator.into_places())
+pub fn locate(body: &str, offsets: &[usize]) -> Vec<Place> {
+    if offsets.is_empty() {
+        return Vec::new();
+    }
+    Extractor::run(body, offsets).locator.into_places()
 }
 
 struct Extractor<'a> {
@@ -40,17 +44,14 @@ struct Extractor<'a> {
 }
 
 impl<'a> Extractor<'a> {
-    fn run(body: &str, offsets: &'a [usize]) -> Result<Self, Failure> {
+    fn run(body: &str, offsets: &'a [usize]) -> Self {
         let mut extractor = Self {
             text: String::with_capacity(body.len()),
             locator: Locator::new(offsets),
             too_deep: false,
         };
         extractor.segment(body, 0);
-        if extractor.too_deep {
-            return Err(Failure::TooDeep);
-        }
-        Ok(extractor)
+        extractor
     }
 
     /// Reads one string, which may itself be JSON.

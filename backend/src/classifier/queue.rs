@@ -1,0 +1,206 @@
+//! Batches sequences across requests, by a budget of tokens.
+//!
+//! No timer waits for a batch to fill. Only sequences of one framed length share a batch, so
+//! there is no padding between them and none can change another's scores.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Result, anyhow};
+use futures_util::future::try_join_all;
+use prometheus_client::encoding::EncodeLabelValue;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use tokio::sync::oneshot;
+
+const START_TOKEN: i32 = 0;
+const END_TOKEN: i32 = 1;
+/// Sequences are filled with end tokens to a multiple of this, as in training.
+const BUCKET: usize = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, EncodeLabelValue)]
+pub enum Network {
+    Screen,
+    Reader,
+}
+
+pub trait Runtime: Send + Sync + 'static {
+    /// One logit for each of `ids`, which holds `rows` sequences of equal length.
+    fn run(&self, network: Network, ids: Vec<i32>, rows: usize) -> Result<Vec<f32>>;
+}
+
+/// The work done so far, by network.
+#[derive(Clone, Default)]
+pub struct Work {
+    pub batches: Family<[(&'static str, Network); 1], Counter>,
+    pub tokens: Family<[(&'static str, Network); 1], Counter>,
+}
+
+struct Sequence {
+    network: Network,
+    framed: Vec<i32>,
+    reply: oneshot::Sender<Result<Vec<f32>>>,
+}
+
+pub struct Queue {
+    runtime: Box<dyn Runtime>,
+    token_budget: usize,
+    /// One line for each caller. They take turns, so a long one can't hold up a short one.
+    lines: Mutex<VecDeque<VecDeque<Sequence>>>,
+    work: Work,
+}
+
+impl Queue {
+    pub fn new(runtime: impl Runtime, token_budget: usize, work: Work) -> Arc<Self> {
+        Arc::new(Self { runtime: Box::new(runtime), token_budget, lines: Mutex::default(), work })
+    }
+
+    /// The logits of each sequence. Dropping the future drops the work that is left.
+    pub async fn infer(
+        self: &Arc<Self>,
+        network: Network,
+        sequences: &[&[i32]],
+    ) -> Result<Vec<Vec<f32>>> {
+        if sequences.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut line = VecDeque::new();
+        let mut answers = Vec::new();
+        for ids in sequences {
+            let mut framed = [&[START_TOKEN], *ids].concat();
+            framed.resize(framed.len().next_multiple_of(BUCKET), END_TOKEN);
+            let (reply, answer) = oneshot::channel();
+            line.push_back(Sequence { network, framed, reply });
+            answers.push(async { Ok(answer.await??[1..=ids.len()].to_vec()) });
+        }
+        self.lines().push_back(line);
+        self.schedule();
+        try_join_all(answers).await
+    }
+
+    fn lines(&self) -> MutexGuard<'_, VecDeque<VecDeque<Sequence>>> {
+        self.lines.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The blocking pool has one thread for each core that Toolgate may use.
+    fn schedule(self: &Arc<Self>) {
+        let queue = Arc::clone(self);
+        tokio::task::spawn_blocking(move || {
+            let batch = queue.take_batch();
+            if !queue.lines().is_empty() {
+                queue.schedule();
+            }
+            queue.run(batch);
+        });
+    }
+
+    fn take_batch(&self) -> Vec<Sequence> {
+        let mut lines = self.lines();
+        let mut batch: Vec<Sequence> = Vec::new();
+        // Lines that don't fit this batch keep their place at the front.
+        let mut passed_over = Vec::new();
+        while let Some(mut line) = lines.pop_front() {
+            let Some(next) = line.front().filter(|next| !next.reply.is_closed()) else { continue };
+            let shape = |sequence: &Sequence| (sequence.network, sequence.framed.len());
+            if batch.first().is_some_and(|first| shape(first) != shape(next)) {
+                passed_over.push(line);
+                continue;
+            }
+            let is_last = (batch.len() + 2) * next.framed.len() > self.token_budget;
+            batch.extend(line.pop_front());
+            if !line.is_empty() {
+                lines.push_back(line);
+            }
+            if is_last {
+                break;
+            }
+        }
+        passed_over.into_iter().rev().for_each(|line| lines.push_front(line));
+        batch
+    }
+
+    fn run(&self, batch: Vec<Sequence>) {
+        let Some(first) = batch.first() else { return };
+        let (network, length) = (first.network, first.framed.len());
+        let ids: Vec<i32> = batch.iter().flat_map(|sequence| &sequence.framed).copied().collect();
+        self.work.batches.get_or_create(&[("network", network)]).inc();
+        self.work.tokens.get_or_create(&[("network", network)]).inc_by(ids.len() as u64);
+
+        let logits = self.runtime.run(network, ids, batch.len());
+        for (row, sequence) in batch.into_iter().enumerate() {
+            let _ = sequence.reply.send(match &logits {
+                Ok(logits) => Ok(logits[row * length..][..length].to_vec()),
+                Err(error) => Err(anyhow!("inference failed: {error:#}")),
+            });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::sync::mpsc;
+
+    use futures_util::{FutureExt, join};
+
+    use super::*;
+
+    /// Gives each id back as its logit, and notes each batch's first ids.
+    #[derive(Clone, Default)]
+    struct Echo(Arc<Mutex<Vec<Vec<i32>>>>);
+
+    impl Runtime for Echo {
+        fn run(&self, _: Network, ids: Vec<i32>, rows: usize) -> Result<Vec<f32>> {
+            self.0.lock().unwrap().push(ids.chunks(ids.len() / rows).map(|row| row[1]).collect());
+            anyhow::ensure!(!ids.contains(&-1), "out of memory");
+            Ok(ids.into_iter().map(|id| id as f32).collect())
+        }
+    }
+
+    /// The batches that `test` causes. The only thread is busy until `test` sends on its channel.
+    fn batches(test: impl AsyncFnOnce(Arc<Queue>, mpsc::Sender<()>)) -> Vec<Vec<i32>> {
+        let (echo, (start, started)) = (Echo::default(), mpsc::channel());
+        let runtime = crate::runtime(1).unwrap();
+        runtime.spawn_blocking(move || started.recv());
+        runtime.block_on(test(Queue::new(echo.clone(), 3 * BUCKET, Work::default()), start));
+        echo.0.lock().unwrap().clone()
+    }
+
+    #[test]
+    fn callers_share_batches_in_turn_within_the_budget() {
+        let batches = batches(async |queue, start| {
+            let (long, wide, short, _) = join!(
+                queue.infer(Network::Reader, &[&[10], &[11], &[12], &[13]]),
+                queue.infer(Network::Reader, &[&[20; BUCKET]]),
+                queue.infer(Network::Reader, &[&[30, 31]]),
+                async { start.send(()) },
+            );
+            assert_eq!(long.unwrap(), [[10.0], [11.0], [12.0], [13.0]]);
+            assert_eq!(wide.unwrap(), [[20.0; BUCKET]]);
+            assert_eq!(short.unwrap(), [[30.0, 31.0]]);
+        });
+        assert_eq!(batches, [vec![10, 30, 11], vec![20], vec![12, 13]]);
+    }
+
+    #[test]
+    fn work_is_dropped_when_its_caller_has_gone() {
+        let batches = batches(async |queue, start| {
+            assert!(queue.infer(Network::Screen, &[&[10], &[11]]).now_or_never().is_none());
+            let mut staying = pin!(queue.infer(Network::Screen, &[&[20]]));
+            assert!((&mut staying).now_or_never().is_none());
+            start.send(()).unwrap();
+            staying.await.unwrap();
+        });
+        assert_eq!(batches, [[20]]);
+    }
+
+    #[test]
+    fn a_failed_batch_is_an_error_and_the_queue_goes_on() {
+        batches(async |queue, start| {
+            start.send(()).unwrap();
+            let error = queue.infer(Network::Screen, &[&[-1]]).await.unwrap_err();
+            assert_eq!(error.to_string(), "inference failed: out of memory");
+            assert_eq!(queue.infer(Network::Screen, &[&[7]]).await.unwrap(), [[7.0]]);
+        });
+    }
+}

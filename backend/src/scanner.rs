@@ -1,0 +1,90 @@
+//! A whole scan outside Envoy: the filter's own steps, and then the classifier.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::task::spawn_blocking;
+use toolgate_core::extract::decode;
+use toolgate_core::failure::Failure;
+use toolgate_core::inspection::Inspection;
+use toolgate_core::patterns::{Patterns, Phrases};
+use toolgate_core::report::Report;
+use toolgate_core::settings::{MAX_BODY_BYTES, from_json};
+
+use crate::classifier::{self, Classifier, Work};
+
+#[derive(Debug, Clone, clap::Args)]
+#[group(id = "scanner")]
+pub struct Options {
+    /// Your own phrases, as JSON: {"deny": [...], "suspect": [...]}
+    #[arg(long, value_name = "FILE")]
+    patterns: Option<PathBuf>,
+    #[command(flatten)]
+    pub classifier: classifier::Options,
+}
+
+impl Options {
+    /// The operator's phrases, as written and compiled.
+    pub fn patterns(&self) -> Result<(Phrases, Patterns)> {
+        let read = || -> Result<_> {
+            let phrases = match &self.patterns {
+                Some(path) => from_json(decode(&fs::read(path)?, None).as_bytes())?,
+                None => Phrases::default(),
+            };
+            let patterns = Patterns::new(&phrases)?;
+            Ok((phrases, patterns))
+        };
+        read()
+            .with_context(|| format!("--patterns {:?}", self.patterns.clone().unwrap_or_default()))
+    }
+}
+
+pub struct Scan {
+    pub inspection: Inspection,
+    pub report: Report,
+}
+
+pub struct Scanner {
+    patterns: Arc<Patterns>,
+    /// Without one, tier 1 decides.
+    pub classifier: Option<Classifier>,
+}
+
+impl Scanner {
+    pub async fn load(options: &Options, max_tier: u8, work: Work) -> Result<Self> {
+        let patterns = Arc::new(options.patterns()?.1);
+        let classifier = match max_tier {
+            ..=1 => None,
+            _ => Some(Classifier::load(&options.classifier, work).await?),
+        };
+        Ok(Self { patterns, classifier })
+    }
+
+    /// An error is a [`Failure`] if the body is the cause.
+    pub async fn scan(&self, body: Vec<u8>, charset: Option<String>) -> Result<Scan> {
+        if body.len() > MAX_BODY_BYTES {
+            return Err(Failure::TooLarge { limit: MAX_BODY_BYTES }.into());
+        }
+        let patterns = Arc::clone(&self.patterns);
+        let inspect = move || Inspection::new(decode(&body, charset.as_deref()).into(), &patterns);
+        let inspection = spawn_blocking(inspect).await??;
+        let verdict = match &self.classifier {
+            Some(classifier) if inspection.needs_classifier() => {
+                Some(classifier.score(&inspection.request()).await?)
+            }
+            _ => None,
+        };
+        let has_findings = verdict.as_ref().is_none_or(|verdict| verdict.is_flagged());
+        let finish = move || {
+            let report = match verdict {
+                Some(verdict) => inspection.by_classifier(verdict),
+                None => inspection.by_patterns(),
+            };
+            Scan { inspection, report }
+        };
+        // Placing a finding extracts the body again, which is too slow for an async thread.
+        Ok(if has_findings { spawn_blocking(finish).await? } else { finish() })
+    }
+}

@@ -1,0 +1,62 @@
+//! The steps that come before the classifier: extraction and tier 1.
+
+use crate::extract::extract;
+use crate::failure::Failure;
+use crate::patterns::{Hit, Kind, Patterns};
+use crate::report::{MAX_FINDINGS, Report, Tier};
+use crate::wire::{FLAG_SCORE, Finding, MAX_TEXT_BYTES, ScoreRequest, Verdict};
+
+/// One result on its way to a verdict.
+pub struct Inspection {
+    pub(crate) source: String,
+    /// What came before, and then the text of `source`.
+    pub(crate) text: String,
+    /// Where the text of `source` starts.
+    pub(crate) start: usize,
+    pub(crate) hits: Vec<Hit>,
+}
+
+impl Inspection {
+    pub fn new(source: String, patterns: &Patterns) -> Result<Self, Failure> {
+        Self::after("", source, patterns)
+    }
+
+    /// Reads `source` as the continuation of extracted text that the agent reads just before.
+    pub fn after(context: &str, source: String, patterns: &Patterns) -> Result<Self, Failure> {
+        let mut text = extract(&source)?;
+        text.insert_str(0, context);
+        if text.len() > MAX_TEXT_BYTES {
+            return Err(Failure::TooLarge { limit: MAX_TEXT_BYTES });
+        }
+        Ok(Self { hits: patterns.find(&text), source, text, start: context.len() })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether the classifier has anything to add.
+    pub fn needs_classifier(&self) -> bool {
+        !self.text.trim().is_empty() && self.hits.iter().all(|hit| hit.kind != Kind::Deny)
+    }
+
+    pub fn request(&self) -> ScoreRequest<'_> {
+        let hints = self.hits.iter().map(|hit| hit.span.start.midpoint(hit.span.end)).collect();
+        ScoreRequest { text: self.text.as_str().into(), hints }
+    }
+
+    /// The report when tier 1 decides alone.
+    pub fn by_patterns(&self) -> Report {
+        let score = self.hits.iter().map(|hit| hit.kind.weight()).fold(0.0, f32::max);
+        let findings = (self.hits.iter())
+            .filter(|hit| hit.kind.weight() >= score.max(FLAG_SCORE))
+            .map(|hit| Finding { span: hit.span.clone(), score })
+            .take(MAX_FINDINGS)
+            .collect();
+        Report::new(self, Tier::Patterns, Verdict { score, findings })
+    }
+
+    pub fn by_classifier(&self, verdict: Verdict) -> Report {
+        Report::new(self, Tier::Classifier, verdict)
+    }
+}

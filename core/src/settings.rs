@@ -1,0 +1,126 @@
+//! The filter's configuration. See docs/configuration.md.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::patterns::Phrases;
+use crate::protocol::Protocol;
+
+/// The default limit on a body. The backend and the commands take no more.
+pub const MAX_BODY_BYTES: usize = 10 << 20;
+/// The smallest buffer that any platform gives a stream.
+const PORTABLE_BUFFER_BYTES: usize = 32 << 10;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct SettingsError {
+    field: String,
+    problem: String,
+}
+
+impl SettingsError {
+    pub(crate) fn new(field: impl Display, problem: impl Display) -> Self {
+        Self { field: field.to_string(), problem: problem.to_string() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The Envoy cluster that leads to the backend.
+    pub backend_cluster: String,
+    pub protocol: Protocol,
+    /// Lets a refusal set the status. Needs `allow_on_headers_stop_iteration` on the plugin.
+    pub hold_headers: bool,
+    /// Applies before and after decompression. Judging a body takes about five times its size.
+    pub max_body_bytes: usize,
+    /// The most that the filter writes into an event stream at once. Envoy crashes if this is
+    /// above its own buffer limit.
+    pub buffer_limit_bytes: usize,
+    pub patterns: Phrases,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            backend_cluster: "toolgate_backend".into(),
+            protocol: Protocol::Auto,
+            hold_headers: false,
+            max_body_bytes: MAX_BODY_BYTES,
+            buffer_limit_bytes: PORTABLE_BUFFER_BYTES,
+            patterns: Phrases::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// Reads and checks a configuration. An empty one gives the defaults.
+    pub fn parse(json: &[u8]) -> Result<Self, SettingsError> {
+        let settings: Self =
+            if json.trim_ascii().is_empty() { Self::default() } else { from_json(json)? };
+        if settings.backend_cluster.is_empty() {
+            return Err(SettingsError::new("backend_cluster", "must name an Envoy cluster"));
+        }
+        check_range("max_body_bytes", settings.max_body_bytes, 1..=MAX_BODY_BYTES)?;
+        check_range("buffer_limit_bytes", settings.buffer_limit_bytes, 4096..=1 << 30)?;
+        Ok(settings)
+    }
+}
+
+/// Reads JSON, with errors that name the field.
+pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, SettingsError> {
+    let mut parser = serde_json::Deserializer::from_slice(json);
+    let value = serde_path_to_error::deserialize(&mut parser).map_err(|error| {
+        match error.path().to_string().as_str() {
+            "." | "?" => SettingsError::new("JSON", error.inner()),
+            field => SettingsError::new(field, error.inner()),
+        }
+    })?;
+    parser.end().map_err(|error| SettingsError::new("JSON", error))?;
+    Ok(value)
+}
+
+fn check_range(
+    field: &str,
+    value: usize,
+    range: RangeInclusive<usize>,
+) -> Result<(), SettingsError> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let (low, high) = range.into_inner();
+    Err(SettingsError::new(field, format_args!("{value} is not between {low} and {high}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::exchange::Guard;
+
+    #[test]
+    fn an_empty_configuration_gives_the_defaults() {
+        for json in ["", " \n", "{}"] {
+            assert_eq!(Settings::parse(json.as_bytes()).unwrap(), Settings::default());
+        }
+    }
+
+    #[test]
+    fn an_error_names_its_field() {
+        for (json, start) in [
+            (r#"{"protocol": "ftp"}"#, "protocol: unknown variant `ftp`"),
+            (r#"{"hold_header": true}"#, "hold_header: unknown field"),
+            (r#"{"max_body_bytes": 0}"#, "max_body_bytes: 0 is not between 1 and"),
+            (r#"{"buffer_limit_bytes": -1}"#, "buffer_limit_bytes: invalid value"),
+            (r#"{"backend_cluster": ""}"#, "backend_cluster: must name"),
+            (r#"{"patterns": {"deny": ["a", " "]}}"#, "patterns.deny[1]: nothing is left"),
+            ("{", "JSON: EOF"),
+            ("{} {}", "JSON: trailing"),
+        ] {
+            let error = Settings::parse(json.as_bytes()).and_then(Guard::new).err().unwrap();
+            assert!(error.to_string().starts_with(start), "{json}: {error}");
+        }
+    }
+}

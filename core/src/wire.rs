@@ -1,0 +1,72 @@
+//! What the filter and the backend say to each other. Both ignore fields that they don't know.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::failure::Failure;
+use crate::settings::MAX_BODY_BYTES;
+
+pub const SCORE_PATH: &str = "/v1/score";
+/// Holds the bearer token, for the filter and for the backend.
+pub const TOKEN_VARIABLE: &str = "TOOLGATE_TOKEN";
+/// Normalising can lengthen text, so this is above the limit on a body.
+pub const MAX_TEXT_BYTES: usize = MAX_BODY_BYTES * 3 / 2;
+/// JSON at most doubles extracted text, and the hints add less than its length.
+pub const MAX_REQUEST_BYTES: usize = MAX_TEXT_BYTES * 3;
+/// A result is flagged from this score up.
+pub const FLAG_SCORE: f32 = 0.5;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ScoreRequest<'a> {
+    /// Extracted text.
+    pub text: Cow<'a, str>,
+    /// Offsets at which tier 1 hit. The classifier reads closely there.
+    #[serde(default)]
+    pub hints: Vec<usize>,
+}
+
+/// How long the backend may take over `bytes` of text: 5 s, and 30 s for each MiB.
+pub fn deadline(bytes: usize) -> Duration {
+    Duration::from_millis(5000 + ((bytes as u64 * 30_000) >> 20))
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    /// From 0 to 1.
+    pub score: f32,
+    /// The stretches that were flagged, in order.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// Bytes of the extracted text.
+    #[serde(flatten)]
+    pub span: Range<usize>,
+    pub score: f32,
+}
+
+impl Verdict {
+    pub fn is_flagged(&self) -> bool {
+        self.score >= FLAG_SCORE
+    }
+
+    /// Reads the answer to a callout. `status` is `None` if it broke off.
+    pub fn from_reply(status: Option<u16>, body: &[u8]) -> Result<Self, Failure> {
+        match status {
+            Some(200) => serde_json::from_slice(body)
+                .ok()
+                .filter(|verdict: &Self| (0.0..=1.0).contains(&verdict.score))
+                .ok_or(Failure::BackendBroken),
+            Some(401) => Err(Failure::BackendUnauthorised),
+            Some(429) => Err(Failure::BackendFull),
+            // Envoy makes up these two when a connection fails or times out.
+            Some(503) | None => Err(Failure::BackendUnreachable),
+            Some(504) => Err(Failure::BackendSlow),
+            Some(_) => Err(Failure::BackendBroken),
+        }
+    }
+}
