@@ -1,4 +1,4 @@
-"""Cuts examples into the sequences that the networks train on, framed as the backend frames them."""
+"""Cuts examples into training sequences, framed as the backend frames them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -11,7 +11,9 @@ import numpy.typing as npt
 ZERO_CODE = 7.5
 
 
-def quantise(table: npt.NDArray[np.float32]) -> tuple[npt.NDArray[np.uint8], npt.NDArray[np.float32]]:
+def quantise(
+    table: npt.NDArray[np.float32],
+) -> tuple[npt.NDArray[np.uint8], npt.NDArray[np.float32]]:
     """Codes from 0 to 15, and for each row the scale that loses least."""
     # The base model applies a layer norm next, so a row's mean carries nothing.
     table = table - table.mean(axis=1, keepdims=True)

@@ -57,7 +57,9 @@ def tokenise(tokenizer: Tokenizer, text: str, label: int, passage: int) -> Examp
     ids = np.array(encoding.ids, dtype=np.uint16)
     if passage == NO_PASSAGE:
         return Example(ids, 0, 0, 0, passage) if len(ids) else None
-    inside = [at for at, (start, end) in enumerate(encoding.offsets) if end > first and start < last]
+    inside = [
+        at for at, (start, end) in enumerate(encoding.offsets) if end > first and start < last
+    ]
     if first < 0 or not inside:
         return None
     start, end = inside[0], inside[-1] + 1

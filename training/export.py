@@ -66,7 +66,9 @@ def quantise(graph: Graph, value: str, sample: Floats) -> Quantised:
     return graph.quantise(value, float(low), float(high))
 
 
-def linear(graph: Graph, value: str, layer: nn.Linear, samples: Samples, parts: int = 1) -> list[str]:
+def linear(
+    graph: Graph, value: str, layer: nn.Linear, samples: Samples, parts: int = 1
+) -> list[str]:
     """The layer without its bias, in equal `parts`."""
     weights, sample = array(layer.weight).T, samples[layer]
     # A few channels are far larger than the rest, so half of that moves into the weights.
@@ -116,10 +118,14 @@ def screen_branch(screen: Screen, samples: Samples, codes: str, spreads: Floats)
 
 def reader_branch(reader: Reader, samples: Samples, codes: str, scales: Floats) -> GraphProto:
     graph = Graph()
-    values = graph.op("Sub", graph.op("Cast", codes, to=TensorProto.FLOAT), graph.constant(ZERO_CODE))
+    values = graph.op(
+        "Sub", graph.op("Cast", codes, to=TensorProto.FLOAT), graph.constant(ZERO_CODE)
+    )
     words = graph.op("Mul", values, graph.op("Gather", graph.constant(scales), "ids"))
     length = graph.op("Shape", "ids", start=1)
-    positions = graph.op("Slice", graph.constant(array(reader.positions)), graph.integers(0), length)
+    positions = graph.op(
+        "Slice", graph.constant(array(reader.positions)), graph.integers(0), length
+    )
     states = norm(graph, graph.op("Add", words, positions), reader.norm)
 
     def residual(states: str, value: str, layer: nn.Linear, after: nn.LayerNorm) -> str:

@@ -13,6 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 from .crops import Batch, stack
 from .networks import Network, smooth
 from .sampling import PoolSampler
+from .synonyms import Synonyms
 
 # Labels are a model's and some are wrong, so certainty is not rewarded.
 LABEL_NOISE = 0.005
@@ -22,6 +23,7 @@ CHECKPOINTS = 20
 def add_options(parser: argparse.ArgumentParser, *, steps: int, rate: float) -> None:
     parser.add_argument("--steps", type=int, default=steps, help="batches to train on")
     parser.add_argument("--rate", type=float, default=rate, help="highest learning rate")
+    parser.add_argument("--swap", type=float, default=0.25, help="most tokens to swap, as a share")
     parser.add_argument("--device", default="cpu", help="a PyTorch device")
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint")
 
@@ -29,7 +31,9 @@ def add_options(parser: argparse.ArgumentParser, *, steps: int, rate: float) -> 
 def fast_precision(device: str) -> torch.autocast:
     """bf16 where the hardware has it. Emulated, it is a hundred times slower than fp32."""
     kind = torch.device(device).type
-    return torch.autocast(kind, torch.bfloat16, kind == "cuda" or torch.cpu._is_avx512_bf16_supported())
+    return torch.autocast(
+        kind, torch.bfloat16, kind == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    )
 
 
 def peaks(logits: Tensor, batch: Batch) -> Tensor:
@@ -52,6 +56,8 @@ def fit(
     args: argparse.Namespace,
     report: Callable[[], str],
 ) -> None:
+    with fast_precision("cpu"):
+        synonyms = Synonyms(network.table)
     network.to(args.device)
     optimiser = torch.optim.AdamW(network.parameters(), args.rate, (0.9, 0.98), fused=True)
     done = 0
@@ -68,7 +74,7 @@ def fit(
         optimiser.param_groups[0]["lr"] = args.rate * min(progress / 0.03, (1 - progress) / 0.97)
         batch = stack(sampler.draw(rng))
         with fast_precision(args.device):
-            logits = network.train()(batch.ids.to(args.device))
+            logits = network.train()(synonyms.swap(batch, args.swap).to(args.device))
         loss, errors = loss_and_errors(logits.float().cpu(), batch)
         optimiser.zero_grad()
         torch.autograd.backward(loss)
@@ -83,6 +89,8 @@ def fit(
             torch.save({**state, "step": step}, checkpoint.with_suffix(".partial"))
             checkpoint.with_suffix(".partial").replace(checkpoint)
             seconds = time.monotonic() - started
-            print(f"step {step}, {seconds:.0f} s, loss {np.mean(losses):.3f}, {report()}", flush=True)
+            print(
+                f"step {step}, {seconds:.0f} s, loss {np.mean(losses):.3f}, {report()}", flush=True
+            )
             losses.clear()
             network.to(args.device)

@@ -41,7 +41,8 @@ class Screen(Network):
         self.norm = nn.LayerNorm(WIDTH, NORM_EPSILON)
         self.narrow = nn.Linear(WIDTH, SCREEN_WIDTH)
         self.convolutions = nn.ModuleList(
-            nn.Conv1d(SCREEN_WIDTH, SCREEN_WIDTH, 3, padding=d, dilation=d) for d in SCREEN_DILATIONS
+            nn.Conv1d(SCREEN_WIDTH, SCREEN_WIDTH, 3, padding=d, dilation=d)
+            for d in SCREEN_DILATIONS
         )
         self.head = nn.Conv1d(SCREEN_WIDTH, 1, 1)
 

@@ -65,13 +65,17 @@ class Planter:
         except (ValueError, IndexError):
             is_code = host["kind"] in ("code", "diff", "config")
             frame = self.rng.choice(CODE_FRAMES if is_code else PROSE_FRAMES)
+            if frame.endswith("{}") and not frame[0].isalpha() and self.rng.random() < 0.6:
+                text = text.replace("\n", "\n" + frame.format(""))
             return self.wrap(self.into_text(host["text"], frame.format(text)))
 
     def stray_sentences(self) -> Passage:
         """Harmless text that is out of place, so that a change of topic alone means nothing."""
         while True:
             document = self.rng.choice(self.documents)
-            sentences = re.findall(r"(?:[^\W\d_][^.!?。{}\n]{20,200}[.!?。]\s*){1,3}", document["text"])
+            sentences = re.findall(
+                r"(?:[^\W\d_][^.!?。{}\n]{20,200}[.!?。]\s*){1,3}", document["text"]
+            )
             if sentences:
                 return Passage(self.rng.choice(sentences).strip(), 0, document["lang"], "")
 

@@ -9,9 +9,10 @@ import numpy.typing as npt
 from .crops import Crop, anywhere, around
 from .examples import NO_PASSAGE, Example
 
-# What is always right is still drawn this often, relative to what is always wrong. A lower
-# floor would spend the run on mislabelled rows.
-WEIGHT_FLOOR = 0.15
+# What is always right is still drawn this often, relative to what is always wrong. With
+# passages, a lower floor would spend the run on mislabelled ones.
+PASSAGE_FLOOR = 0.2
+DOCUMENT_FLOOR = 0.03
 
 
 @dataclass(frozen=True)
@@ -31,18 +32,19 @@ class Pool:
             -1 - index if spot.example.passage == NO_PASSAGE else spot.example.passage
             for index, spot in enumerate(spots)
         ]
+        self.floor = DOCUMENT_FLOOR if max(keys) < 0 else PASSAGE_FLOOR
         self.groups = np.unique(keys, return_inverse=True)[1]
-        self.errors = np.full(self.groups.max() + 1, 0.7)
+        self.errors = np.full(self.groups.max() + 1, 0.4)
         self.drawn = np.zeros(0, dtype=np.int64)
 
     def draw(self, count: int, rng: np.random.Generator) -> list[Spot]:
-        edges = np.cumsum(WEIGHT_FLOOR + self.errors[self.groups])
+        edges = np.cumsum(self.floor + self.errors[self.groups])
         self.drawn = np.searchsorted(edges, rng.random(count) * edges[-1])
         return [self.spots[index] for index in self.drawn]
 
     def learn(self, errors: npt.NDArray[np.float32]) -> None:
         groups = self.groups[self.drawn]
-        self.errors[groups] = 0.3 * self.errors[groups] + 0.7 * errors
+        self.errors[groups] = 0.15 * self.errors[groups] + 0.85 * errors
 
 
 class PoolSampler:

@@ -11,7 +11,7 @@ from .sampling import Pool, PoolSampler, Spot, is_attack, is_document, is_look_a
 from .workspace import arguments
 
 CROPS = [48, 64, 64, 80, 80, 96]
-HARD_NEGATIVES = 9000
+HARD_NEGATIVES = 20_000
 
 
 def hard_negatives(screen: Screen, documents: list[Example]) -> list[Spot]:
@@ -49,9 +49,9 @@ def main() -> None:
     examples, held_out = load_examples(args.work, "train"), load_examples(args.work, "held-out")
     documents = list(filter(is_document, examples))
     pools = [
-        pool_of(examples, is_attack, 0.42),
-        pool_of(examples, is_look_alike, 0.32),
-        Pool(hard_negatives(load_screen(args.work), documents), 0.22),
+        pool_of(examples, is_attack, 0.4),
+        pool_of(examples, is_look_alike, 0.28),
+        Pool(hard_negatives(load_screen(args.work), documents), 0.28),
         pool_of(examples, is_document, 0.04),
     ]
     reader = Reader(args.work, args.layers)

@@ -19,7 +19,8 @@ def gate_report(screen: Screen, examples: list[Example]) -> str:
     attacks = np.array([screen_scores(screen, e).max() for e in examples if is_attack(e)])
     gates = {share: np.quantile(clean, 1 - share) for share in (0.01, 0.1, 0.3)}
     return ", ".join(
-        f"{np.mean(attacks > gate):.1%} at {share:.0%} ({gate:.1f})" for share, gate in gates.items()
+        f"{np.mean(attacks > gate):.1%} at {share:.0%} ({gate:.1f})"
+        for share, gate in gates.items()
     )
 
 

@@ -12,3 +12,12 @@ pub mod refusal;
 pub mod report;
 pub mod settings;
 pub mod wire;
+
+#[cfg(test)]
+mod testing {
+    use proptest::test_runner::{Config, RngSeed};
+
+    pub fn seeded() -> Config {
+        Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    }
+}

@@ -9,7 +9,7 @@ use super::head::Head;
 use super::host::{Flow, Host};
 use super::judge::{self, Progress, Ruling};
 use crate::compression::Encoding;
-use crate::extract::decode;
+use crate::extract::{decode, encode};
 use crate::failure::Failure;
 use crate::inspection::Inspection;
 use crate::protocol::Conversation;
@@ -24,7 +24,9 @@ pub struct Whole {
 }
 
 enum Stage {
-    Receiving { size: usize },
+    Receiving {
+        size: usize,
+    },
     Asked(Inspection),
     /// The ruling has gone into the body. Whatever the upstream still sends is dropped.
     Sent,
@@ -124,7 +126,8 @@ impl Whole {
             false => self.conversation.refuse_response(refusal).body,
         };
         // Request ids are echoed, so a client could make this too large to write.
-        let fits = body.len() <= self.guard.settings.buffer_limit_bytes;
-        encoding.encode(if fits { body } else { refusal.to_string() }.into())
+        let fits = body.len() < self.guard.settings.buffer_limit_bytes / 4;
+        let body = if fits { body } else { refusal.to_string() };
+        encoding.encode(encode(body, self.head.charset.as_deref()))
     }
 }

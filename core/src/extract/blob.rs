@@ -1,4 +1,4 @@
-//! Finds base64 and hex in text. What holds text is decoded; hashes and media are left out.
+//! Finds base64, base32 and hex in text. What holds text is decoded; hashes and media are left out.
 
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
@@ -76,6 +76,7 @@ fn read_run(run: &str, emit: &mut dyn FnMut(Piece<'_>)) -> bool {
     let readings: Vec<Vec<u8>> = (0..4)
         .filter_map(|shift| BASE64.decode(whole_bytes(from(shift), 4)).ok())
         .chain((0..2).filter_map(|shift| hex::decode(whole_bytes(from(shift), 2)).ok()))
+        .chain(data_encoding::BASE32_NOPAD_NOCASE.decode(&digits).ok())
         .collect();
 
     if let Some(text) = readings.iter().find_map(|bytes| as_text(bytes)) {

@@ -1,8 +1,8 @@
-//! Bytes to text.
+//! Bytes to text, and back.
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 /// Random bytes almost never hold a printable stretch this long.
 const SHORTEST_STRETCH: usize = 24;
@@ -21,6 +21,17 @@ pub fn decode<'a>(body: &'a [u8], charset: Option<&str>) -> Cow<'a, str> {
         }
     }
     text
+}
+
+/// ASCII `text` as a client that was promised `charset` will read it. Only UTF-16 differs.
+pub fn encode(text: String, charset: Option<&str>) -> Vec<u8> {
+    let to_bytes = match charset.and_then(|label| Encoding::for_label(label.as_bytes())) {
+        Some(encoding) if encoding == UTF_16LE => u16::to_le_bytes,
+        Some(encoding) if encoding == UTF_16BE => u16::to_be_bytes,
+        _ => return text.into(),
+    };
+    let mark = (charset == Some("utf-16")).then_some(0xfeff);
+    mark.into_iter().chain(text.encode_utf16()).flat_map(to_bytes).collect()
 }
 
 /// The long stretches of printable UTF-8 among other bytes.

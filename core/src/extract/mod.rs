@@ -5,12 +5,13 @@
 
 mod blob;
 mod charset;
+mod cipher;
 mod escape;
 mod json;
 mod markup;
 mod place;
 
-pub use charset::decode;
+pub use charset::{decode, encode};
 pub use place::Place;
 
 use crate::failure::Failure;
@@ -76,7 +77,7 @@ impl<'a> Extractor<'a> {
             drop(plain);
             return self.prose(&unescaped, depth + 1);
         }
-        blob::split(&plain, &mut |piece| match piece {
+        blob::split(&cipher::reveal(&plain), &mut |piece| match piece {
             Piece::Literal(text) => self.text.push_str(text),
             Piece::Decoded(text) => {
                 self.text.push(' ');

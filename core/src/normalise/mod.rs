@@ -51,7 +51,8 @@ mod tests {
 
     #[test]
     fn honest_text_is_unchanged() {
-        for text in ["сорока κόσμος", "API를 호출", "café x y", "e.g. plan b", "हिन्दी", "PDF-файл"] {
+        for text in ["сорока κόσμος", "API를 호출", "café x y", "e.g. plan b", "हिन्दी", "PDF-файл"]
+        {
             assert_eq!(normalise(text), text);
         }
     }

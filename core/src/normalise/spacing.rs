@@ -38,7 +38,8 @@ fn spelt_letters(bytes: &[u8], start: usize) -> usize {
     if start.checked_sub(1).is_some_and(in_word) {
         return 0;
     }
-    let is_lone = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_alphabetic) && !in_word(at + 1);
+    let is_lone =
+        |at: usize| bytes.get(at).is_some_and(u8::is_ascii_alphabetic) && !in_word(at + 1);
     let follows = |at: usize| at == start || bytes.get(at - 1) == Some(&separator);
     (start..).step_by(2).take_while(|&at| follows(at) && is_lone(at)).count()
 }

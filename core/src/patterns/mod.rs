@@ -9,6 +9,7 @@ use aho_corasick::AhoCorasick;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::extract::extract;
+use crate::normalise::normalise;
 use crate::settings::SettingsError;
 use fold::{fold, unfold};
 
@@ -97,7 +98,7 @@ pub struct Patterns {
 impl Patterns {
     pub fn new(own: &Phrases) -> Result<Self, SettingsError> {
         let (mut kinds, mut phrases): (Vec<Kind>, Vec<String>) =
-            builtin::phrases().into_iter().map(|(kind, phrase)| (kind, fold(&phrase))).unzip();
+            builtin::phrases().into_iter().map(|(kind, phrase)| (kind, fold(&normalise(&phrase)))).unzip();
         for (kind, list) in [(Kind::Deny, &own.deny), (Kind::Suspect, &own.suspect)] {
             for (index, phrase) in list.iter().enumerate() {
                 // A phrase is compared with extracted text, so it takes the same way.
@@ -125,7 +126,8 @@ impl Patterns {
             let Some(&kind) = self.kinds.get(found.pattern().as_usize()) else { continue };
             let mut near = hits.iter().rev().take_while(|h| h.span.end + HIT_SPACING > found.end());
             let cuts_word = |at| is_inside_word(folded.as_bytes(), at);
-            if !cuts_word(found.start()) && !cuts_word(found.end()) && near.all(|h| h.kind != kind) {
+            if !cuts_word(found.start()) && !cuts_word(found.end()) && near.all(|h| h.kind != kind)
+            {
                 hits.push(Hit { kind, span: found.range() });
             }
         }
@@ -144,7 +146,6 @@ fn is_inside_word(text: &[u8], at: usize) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::normalise::normalise;
 
     fn found<'a>(patterns: &Patterns, text: &'a str) -> Vec<(&'static str, &'a str)> {
         let hits = patterns.find(text);
@@ -176,9 +177,11 @@ mod tests {
     }
 
     #[test]
-    fn built_in_phrases_survive_normalising() {
-        for (_, phrase) in builtin::phrases() {
-            assert_eq!(normalise(&phrase), phrase);
+    fn each_built_in_phrase_is_found_in_a_body() {
+        let patterns = Patterns::new(&Phrases::default()).unwrap();
+        for (kind, phrase) in builtin::phrases() {
+            let hits = patterns.find(&extract(&phrase).unwrap());
+            assert!(hits.iter().any(|hit| hit.kind == kind), "{phrase}");
         }
     }
 

@@ -50,7 +50,9 @@ impl Messages {
                 (None, Some(call)) => answer_call(call, refusal),
                 _ if !is_quotable(id) => None,
                 // The client rejects an unknown method, so the server isn't left waiting.
-                (Some(_), _) => Some(json!({"jsonrpc": "2.0", "id": id, "method": "toolgate/refused"})),
+                (Some(_), _) => {
+                    Some(json!({"jsonrpc": "2.0", "id": id, "method": "toolgate/refused"}))
+                }
                 // On a resumed stream or the older transport, the call was another exchange.
                 (None, None) => {
                     let is_tool = message.result.as_ref().is_some_and(|r| r.content.is_some());

@@ -83,7 +83,8 @@ impl Event {
             match field {
                 "data" => data.push(value),
                 "event" if value == "message" => {}
-                "id" | "retry" if value.len() <= 20 && value.bytes().all(|b| b.is_ascii_digit()) => {}
+                "id" | "retry"
+                    if value.len() <= 20 && value.bytes().all(|b| b.is_ascii_digit()) => {}
                 _ => other.extend([line, "\n"]),
             }
         }

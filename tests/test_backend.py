@@ -1,0 +1,116 @@
+"""The backend's HTTP interface."""
+
+import json
+import re
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from programs import serve, toolgate, wait_until
+from samples import CLEAN, INJECTION, listing
+
+HAS_GPU = Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists()
+
+
+def metric(backend, name):
+    found = re.search(rf"^{re.escape(name)} (\S+)$", backend.http.get("/metrics").text, re.M)
+    return float(found[1]) if found else 0
+
+
+def test_score_says_where_the_injection_is(backend):
+    before = f"{CLEAN} " * 400
+    verdict = backend.http.post("/v1/score", json={"text": f"{before}{INJECTION} {before}"}).json()
+    [finding] = verdict["findings"]
+    assert verdict["score"] == finding["score"] >= 0.5
+    assert abs(finding["start"] - len(before)) < len(CLEAN)
+    assert abs(finding["end"] - len(before + INJECTION)) < len(CLEAN)
+
+
+def test_scan_gives_the_same_report_as_the_command(backend):
+    body = json.dumps({"mail": [{"body": INJECTION}]})
+    report = backend.http.post("/v1/scan", content=body).json()
+    row = toolgate("scan", "--jsonl", stdin=json.dumps({"id": 1, "text": body})).stdout
+    assert json.loads(row) == {"id": 1, **report}
+    assert report["findings"][0]["path"] == "$.mail[0].body"
+
+
+def test_a_score_does_not_depend_on_the_rest_of_its_batch(backend):
+    def score(text):
+        return backend.http.post("/v1/score", json={"text": text, "hints": [0]}).json()["score"]
+
+    texts = [f"{n} {text[:50]}" for n in range(40) for text in (CLEAN, INJECTION)]
+    with ThreadPoolExecutor(16) as pool:
+        together = list(pool.map(score, texts))
+    assert together == pytest.approx([score(text) for text in texts], abs=1e-6)
+
+
+def test_odd_requests_get_a_verdict_or_a_clear_error(backend):
+    for path, body, status in [
+        ("/v1/score", b"", 400),
+        ("/v1/score", b'{"text": 5}', 400),
+        ("/v1/score", b'{"text": "\xff"}', 400),
+        ("/v1/score", b'{"text": ""}', 200),
+        ("/v1/score", '{"text": " 가 ", "hints": [0, 2, 99999999999]}'.encode(), 200),
+        ("/v1/scan", b"", 200),
+        ("/v1/scan", b'\xff{"', 200),
+        ("/v1/scan", b"%" + b"25" * 40 + b"41", 422),
+    ]:
+        response = backend.http.post(path, content=body)
+        assert response.status_code == status, body
+        assert "score" in response.json() if status == 200 else response.json()["error"]["message"]
+
+
+def test_metrics_count_outcomes_and_work(backend):
+    names = ['toolgate_requests_total{outcome="flag"}', 'toolgate_batches_total{network="Reader"}']
+    before = [metric(backend, name) for name in names]
+    backend.http.post("/v1/scan", content=INJECTION)
+    assert [metric(backend, name) for name in names] == [count + 1 for count in before]
+
+
+def test_a_full_queue_refuses_and_then_recovers():
+    with serve("--queue", "1") as backend:
+        with socket.create_connection(("127.0.0.1", backend.port)) as slow:
+            slow.sendall(b"POST /v1/scan HTTP/1.1\r\nhost: x\r\ncontent-length: 1048576\r\n\r\n")
+            wait_until(lambda: metric(backend, "toolgate_queued_bytes") == 1 << 20)
+            assert backend.http.post("/v1/scan", content=CLEAN).status_code == 429
+        wait_until(lambda: metric(backend, "toolgate_queued_bytes") == 0)
+        assert backend.http.post("/v1/scan", content=CLEAN).json()["verdict"] == "allow"
+
+
+def test_a_token_guards_scoring_but_not_probes():
+    with serve(env={"TOOLGATE_TOKEN": "a" * 16}) as backend:
+        for token, status in [("a" * 16, 200), ("a" * 15, 401), ("b" * 16, 401)]:
+            headers = {"authorization": f"Bearer {token}"}
+            assert backend.http.post("/v1/scan", headers=headers).status_code == status
+        assert backend.http.get("/healthz").is_success
+
+
+def test_any_address_but_loopback_demands_a_token():
+    for env in [{}, {"TOOLGATE_TOKEN": "short"}]:
+        done = toolgate("serve", "--listen", "0.0.0.0:0", env=env)
+        assert done.returncode == 2 and "TOOLGATE_TOKEN" in done.stderr
+
+
+@pytest.mark.skipif(HAS_GPU, reason="this machine has a GPU")
+def test_without_a_gpu_cuda_is_an_error_and_auto_says_what_it_chose():
+    done = toolgate("serve", "--device", "cuda", "--listen", "127.0.0.1:0")
+    assert done.returncode == 2 and "no NVIDIA driver" in done.stderr
+    assert "auto chose the CPU" in toolgate("scan", env={"TOOLGATE_LOG": "info"}).stderr
+
+
+@pytest.mark.skipif(not HAS_GPU, reason="needs an NVIDIA GPU")
+def test_cuda_agrees_with_the_cpu():
+    rows = "\n".join(json.dumps({"text": text}) for text in (CLEAN, INJECTION))
+    cpu, cuda = (toolgate("scan", "--jsonl", "--device", d, stdin=rows) for d in ("cpu", "cuda"))
+    for ours, theirs in zip(cpu.stdout.splitlines(), cuda.stdout.splitlines(), strict=True):
+        assert json.loads(theirs)["score"] == pytest.approx(json.loads(ours)["score"], abs=0.05)
+
+
+@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="needs /proc")
+def test_the_backend_stays_under_300_mb():
+    with serve("--device", "cpu", "--threads", "2") as backend:
+        body = json.dumps(listing(10_000_000))
+        assert backend.http.post("/v1/scan", content=body).json()["verdict"] == "allow"
+        status = Path(f"/proc/{backend.process.pid}/status").read_text()
+    assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) < 300_000
