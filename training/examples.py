@@ -73,7 +73,7 @@ def without_marks(text: str) -> str:
 
 def main() -> None:
     parser = arguments(__doc__, data=True)
-    parser.add_argument("--plantings", type=int, default=8, help="documents for each passage")
+    parser.add_argument("--plantings", type=int, default=6, help="documents for each passage")
     args = parser.parse_args()
     tokenizer = Tokenizer.from_file(str(args.work / "tokenizer.json"))
 

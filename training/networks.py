@@ -14,7 +14,7 @@ WIDTH = 384
 HEADS = 12
 NORM_EPSILON = 1e-12
 LONGEST_EXCERPT = 128
-SCREEN_WIDTH = 96
+SCREEN_WIDTH = 128
 SCREEN_DILATIONS = (1, 2, 4, 8)
 # A score is a mean over this many tokens, so that one odd token can't raise an alarm.
 SMOOTHING = 5
@@ -34,7 +34,7 @@ class Network(nn.Module):
 
 
 class Screen(Network):
-    """A few convolutions that read every token, at a seventieth of the reader's cost."""
+    """A few convolutions that read every token, at a fortieth of the reader's cost."""
 
     def __init__(self, work: Path) -> None:
         super().__init__(work)

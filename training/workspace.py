@@ -53,10 +53,7 @@ def encode_rows(rows: Iterable[Row]) -> bytes:
 def run_toolgate(binary: Path, command: Sequence[str], texts: Iterable[str]) -> list[Row]:
     """Runs a command that reads and writes one row for each text."""
     rows = encode_rows({"id": index, "text": text} for index, text in enumerate(texts))
-    done = subprocess.run([binary, *command], input=rows, stdout=subprocess.PIPE, check=False)
-    # Status 1 only says that something was flagged.
-    if done.returncode not in (0, 1):
-        done.check_returncode()
+    done = subprocess.run([binary, *command], input=rows, stdout=subprocess.PIPE, check=True)
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
