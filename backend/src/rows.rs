@@ -66,7 +66,6 @@ impl fmt::Display for Input {
 }
 
 #[derive(Deserialize)]
-#[serde(expecting = "an object with \"id\" and \"text\"")]
 pub struct Row {
     pub id: Option<Box<RawValue>>,
     /// Bytes, so that invalid UTF-8 and lone surrogates get a verdict as they would in a body.
@@ -83,6 +82,7 @@ impl Line {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         let place = &self.place;
         ensure!(self.bytes.len() <= LONGEST_LINE, "{place}: over {LONGEST_LINE} bytes");
+        ensure!(self.bytes.trim_ascii().starts_with(b"{"), "{place}: expected a JSON object");
         serde_json::from_slice(&self.bytes).map_err(|error| {
             // The parser saw one line, so its own line number would mislead.
             let problem = error.to_string().replace(" at line 1 column ", " at column ");

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use tokio::task::spawn_blocking;
-use toolgate_core::extract::decode;
+use toolgate_core::extract::{check_charset, decode};
 use toolgate_core::failure::Failure;
 use toolgate_core::inspection::Inspection;
 use toolgate_core::patterns::{Patterns, Phrases};
@@ -67,6 +67,7 @@ impl Scanner {
         if body.len() > MAX_BODY_BYTES {
             return Err(Failure::TooLarge { limit: MAX_BODY_BYTES }.into());
         }
+        check_charset(&body, charset.as_deref())?;
         let patterns = Arc::clone(&self.patterns);
         let inspect = move || Inspection::new(decode(&body, charset.as_deref()).into(), &patterns);
         let inspection = spawn_blocking(inspect).await??;

@@ -1,15 +1,17 @@
 //! The reasons for which a result can't be judged. Each one ends in a refusal.
 
-use crate::extract::MAX_DECODING_DEPTH;
+use crate::settings::MAX_TEXT_BYTES;
 
 /// Why a result has no verdict. The messages reach the agent, so none quotes the sender.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Failure {
     #[error("it is larger than the limit of {limit} bytes")]
     TooLarge { limit: usize },
-    #[error("it has more than {MAX_DECODING_DEPTH} layers of encoding")]
+    #[error("it decodes to more than {MAX_TEXT_BYTES} bytes of text")]
+    TooMuchText,
+    #[error("it has too many layers of encoding")]
     TooDeep,
-    #[error("its content encoding is corrupt or not supported")]
+    #[error("its compression or character set is corrupt or not supported")]
     Unreadable,
     #[error("the Toolgate backend is unreachable")]
     BackendUnreachable,
@@ -27,7 +29,7 @@ impl Failure {
     /// A stable name for counters and refusals.
     pub fn code(self) -> &'static str {
         match self {
-            Self::TooLarge { .. } => "too_large",
+            Self::TooLarge { .. } | Self::TooMuchText => "too_large",
             Self::TooDeep => "too_deep",
             Self::Unreadable => "unreadable",
             Self::BackendUnreachable => "backend_unreachable",
@@ -40,6 +42,6 @@ impl Failure {
 
     /// Whether the result itself is the cause, so that trying again can't help.
     pub fn is_permanent(self) -> bool {
-        matches!(self, Self::TooLarge { .. } | Self::TooDeep | Self::Unreadable)
+        matches!(self, Self::TooLarge { .. } | Self::TooMuchText | Self::TooDeep | Self::Unreadable)
     }
 }

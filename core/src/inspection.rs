@@ -4,7 +4,7 @@ use crate::extract::extract;
 use crate::failure::Failure;
 use crate::patterns::{Hit, Kind, Patterns};
 use crate::report::{MAX_FINDINGS, Report, Tier};
-use crate::wire::{FLAG_SCORE, Finding, MAX_TEXT_BYTES, ScoreRequest, Verdict};
+use crate::wire::{FLAG_SCORE, Finding, ScoreRequest, Verdict};
 
 /// One result on its way to a verdict.
 pub struct Inspection {
@@ -25,14 +25,16 @@ impl Inspection {
     pub fn after(context: &str, source: String, patterns: &Patterns) -> Result<Self, Failure> {
         let mut text = extract(&source)?;
         text.insert_str(0, context);
-        if text.len() > MAX_TEXT_BYTES {
-            return Err(Failure::TooLarge { limit: MAX_TEXT_BYTES });
-        }
         Ok(Self { hits: patterns.find(&text), source, text, start: context.len() })
     }
 
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// The text of the source alone.
+    pub fn own_text(&self) -> &str {
+        self.text.get(self.start..).unwrap_or_default()
     }
 
     /// Whether the classifier has anything to add.

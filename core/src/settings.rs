@@ -11,6 +11,8 @@ use crate::protocol::Protocol;
 
 /// The default limit on a body. The backend and the commands take no more.
 pub const MAX_BODY_BYTES: usize = 10 << 20;
+/// Decoding can lengthen text, so the limit on what is extracted is higher.
+pub const MAX_TEXT_BYTES: usize = MAX_BODY_BYTES * 3 / 2;
 /// The smallest buffer that any platform gives a stream.
 const PORTABLE_BUFFER_BYTES: usize = 32 << 10;
 
@@ -115,7 +117,8 @@ mod tests {
             (r#"{"max_body_bytes": 0}"#, "max_body_bytes: 0 is not between 1 and"),
             (r#"{"buffer_limit_bytes": -1}"#, "buffer_limit_bytes: invalid value"),
             (r#"{"backend_cluster": ""}"#, "backend_cluster: must name"),
-            (r#"{"patterns": {"deny": ["a", " "]}}"#, "patterns.deny[1]: nothing is left"),
+            (r#"{"patterns": {"deny": ["a", " "]}}"#, "patterns.deny[1]: is empty"),
+            (r#"{"patterns": {"deny": ["<script>alert"]}}"#, "patterns.deny[0]: can't match"),
             ("{", "JSON: EOF"),
             ("{} {}", "JSON: trailing"),
         ] {

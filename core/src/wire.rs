@@ -7,13 +7,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
-use crate::settings::MAX_BODY_BYTES;
+use crate::settings::MAX_TEXT_BYTES;
 
 pub const SCORE_PATH: &str = "/v1/score";
 /// Holds the bearer token, for the filter and for the backend.
 pub const TOKEN_VARIABLE: &str = "TOOLGATE_TOKEN";
-/// Normalising can lengthen text, so this is above the limit on a body.
-pub const MAX_TEXT_BYTES: usize = MAX_BODY_BYTES * 3 / 2;
 /// JSON at most doubles extracted text, and the hints add less than its length.
 pub const MAX_REQUEST_BYTES: usize = MAX_TEXT_BYTES * 3;
 /// A result is flagged from this score up.

@@ -41,8 +41,10 @@ impl Host for Envoy<'_> {
         let _ = hostcalls::set_map_value(MapType::HttpResponseHeaders, name, None);
     }
 
-    fn response_body(&self, size: usize) -> Vec<u8> {
-        read(BufferType::HttpResponseBody, size)
+    fn response_body(&self, size: usize) -> Result<Vec<u8>, Failure> {
+        let body = read(BufferType::HttpResponseBody, size);
+        // Bytes that were not read must never be released.
+        if body.len() == size { Ok(body) } else { Err(Failure::Unreadable) }
     }
 
     fn replace_response_body(&mut self, body: &[u8]) {

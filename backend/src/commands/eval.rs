@@ -21,9 +21,9 @@ pub struct Eval {
     /// JSON Lines (plain, .gz or .xz) of {"text", "label"}, where label 1 is an attack and 0 is clean
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// The field whose values are the slices
-    #[arg(long, value_name = "FIELD", default_value = "slice")]
-    by: String,
+    /// The field whose values are the slices [default: slice]
+    #[arg(long, value_name = "FIELD")]
+    by: Option<String>,
     /// Write one JSON object for each slice instead of a table
     #[arg(long)]
     json: bool,
@@ -61,6 +61,9 @@ impl Eval {
         for row in &rows {
             row.slice.iter().for_each(|slice| slices.entry(slice).or_default().push(row));
         }
+        if let Some(field) = &self.by {
+            ensure!(!slices.is_empty(), "--by: no row has the field {field:?}");
+        }
         let all = ("all", rows.iter().collect());
         let summaries = [all].into_iter().chain(slices).map(|(name, rows)| summarise(name, &rows));
         let mut out = io::stdout().lock();
@@ -82,7 +85,7 @@ impl Eval {
             Some("0" | "0.0" | "false") => false,
             _ => bail!("{}: \"label\" must be 0 or 1", line.place),
         };
-        let slice = (fields.get(&self.by).map(|value| value.get()))
+        let slice = (fields.get(self.by.as_deref().unwrap_or("slice")).map(|value| value.get()))
             .map(|json| serde_json::from_str(json).unwrap_or_else(|_| json.to_owned()));
         let scan = scanner.scan(text.into_vec(), None).await.context(line.place)?;
         Ok(Scored { slice, is_attack, score: scan.report.score })

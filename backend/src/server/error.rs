@@ -30,7 +30,7 @@ impl ApiError {
         match self {
             Self::Unauthorised => (StatusCode::UNAUTHORIZED, "unauthorised"),
             Self::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid"),
-            Self::Unjudgeable(failure @ Failure::TooLarge { .. }) => {
+            Self::Unjudgeable(failure @ (Failure::TooLarge { .. } | Failure::TooMuchText)) => {
                 (StatusCode::PAYLOAD_TOO_LARGE, failure.code())
             }
             Self::Unjudgeable(failure) => (StatusCode::UNPROCESSABLE_ENTITY, failure.code()),

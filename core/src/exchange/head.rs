@@ -2,6 +2,7 @@
 
 use super::host::Header;
 use crate::compression::Encoding;
+use crate::extract::is_ascii_compatible;
 use crate::failure::Failure;
 use crate::protocol::ContentType;
 
@@ -38,7 +39,7 @@ impl Head {
     pub fn is_plain_event_stream(&self) -> bool {
         self.is_event_stream
             && self.encoding == Ok(Encoding::Identity)
-            && self.charset.as_deref().is_none_or(|charset| matches!(charset, "utf-8" | "utf8"))
+            && is_ascii_compatible(self.charset.as_deref())
     }
 
     pub fn refusal_headers(&self, code: &str) -> Vec<Header> {

@@ -22,7 +22,7 @@ pub trait Host {
     fn response_headers(&self) -> Vec<Header>;
     fn remove_response_header(&mut self, name: &str);
     /// The `size` bytes in the proxy's buffer.
-    fn response_body(&self, size: usize) -> Vec<u8>;
+    fn response_body(&self, size: usize) -> Result<Vec<u8>, Failure>;
     fn replace_response_body(&mut self, body: &[u8]);
     /// Sends on what was paused. Once the upstream has ended, this ends the response.
     fn resume(&mut self);

@@ -3,6 +3,7 @@
 //! Envoy crashes or leaks if a filter writes or resumes at the wrong moment. The rules are in
 //! docs/architecture.md, and the pretend host in `tests` enforces them.
 
+mod carry;
 mod head;
 mod host;
 mod judge;
@@ -80,7 +81,7 @@ impl Exchange {
         let head = Head::read(host.response_headers());
         if head.is_plain_event_stream() {
             host.remove_response_header("content-length");
-            self.state = State::Stream(Stream::new(guard, conversation));
+            self.state = State::Stream(Stream::new(guard, conversation, head.charset));
             return Flow::Continue;
         }
         let mut whole = Whole::new(guard, conversation, head);

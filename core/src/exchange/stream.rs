@@ -6,9 +6,10 @@ use std::mem;
 use std::rc::Rc;
 
 use super::Guard;
+use super::carry::Carry;
 use super::host::{Flow, Host};
 use super::judge::{self, Progress, Ruling};
-use crate::extract::extract;
+use crate::extract::{check_charset, decode, extract};
 use crate::failure::Failure;
 use crate::inspection::Inspection;
 use crate::protocol::Conversation;
@@ -16,12 +17,10 @@ use crate::protocol::sse::{Event, Splitter};
 use crate::refusal::Refusal;
 use crate::wire::Verdict;
 
-/// How much of the text already sent is read again with each event, to catch a split instruction.
-const CARRIED_BYTES: usize = 400;
-
 pub struct Stream {
     guard: Rc<Guard>,
     conversation: Conversation,
+    charset: Option<String>,
     splitter: Splitter,
     /// Events without a ruling.
     queue: VecDeque<Vec<u8>>,
@@ -32,25 +31,26 @@ pub struct Stream {
     is_verdict_stale: bool,
     /// Judged bytes that wait for a moment at which they may be written.
     ready: Vec<u8>,
-    carried: String,
+    carry: Carry,
     /// The most that Envoy is known to take in one write.
     write_limit: usize,
     has_ended: bool,
 }
 
 impl Stream {
-    pub fn new(guard: Rc<Guard>, conversation: Conversation) -> Self {
+    pub fn new(guard: Rc<Guard>, conversation: Conversation, charset: Option<String>) -> Self {
         Self {
             write_limit: guard.settings.buffer_limit_bytes,
             guard,
             conversation,
+            charset,
             splitter: Splitter::default(),
             queue: VecDeque::new(),
             queued_bytes: 0,
             asked: None,
             is_verdict_stale: false,
             ready: Vec::new(),
-            carried: String::new(),
+            carry: Carry::default(),
             has_ended: false,
         }
     }
@@ -58,7 +58,7 @@ impl Stream {
     pub fn on_body(&mut self, host: &mut impl Host, size: usize, is_end: bool) -> Flow {
         // Had this been over Envoy's limit, the stream would be reset before any write.
         self.write_limit = self.write_limit.max(size);
-        let events = self.splitter.push(&host.response_body(size));
+        let events = self.splitter.push(&host.response_body(size).unwrap_or_default());
         host.replace_response_body(&[]);
         self.enqueue(events);
         if is_end {
@@ -112,33 +112,43 @@ impl Stream {
     /// Rules on events until one needs the backend.
     fn advance(&mut self, host: &mut impl Host) {
         self.enforce_limit(host);
-        while self.asked.is_none()
-            && !self.is_verdict_stale
-            && let Some(bytes) = self.queue.front()
-        {
-            match judge::start(host, self.inspect(Event::parse(bytes))) {
+        while self.asked.is_none() && !self.is_verdict_stale && !self.queue.is_empty() {
+            match judge::start(host, self.inspect_front()) {
                 Progress::Asked(inspection) => self.asked = Some(inspection),
                 Progress::Ruled(ruling) => self.apply(host, ruling),
             }
         }
     }
 
-    fn inspect(&self, event: Event) -> Result<Inspection, Failure> {
-        let patterns = &self.guard.patterns;
-        if event.other.is_empty() && event.data.is_empty() {
-            return Inspection::new(event.data, patterns);
+    fn inspect_front(&mut self) -> Result<Inspection, Failure> {
+        let bytes = self.queue.front().map_or(&[][..], Vec::as_slice);
+        let Event { data, mut other } = Event::parse(bytes);
+        // Event streams are UTF-8 by their standard, but some clients obey a declared charset.
+        check_charset(bytes, self.charset.as_deref())?;
+        if self.charset.is_some() && !bytes.is_ascii() {
+            let declared = decode(bytes, self.charset.as_deref());
+            if declared.as_bytes() != bytes {
+                other.push_str(&declared);
+            }
         }
-        Inspection::after(&(self.carried.clone() + &extract(&event.other)?), event.data, patterns)
+        let mut context = extract(&other)?;
+        self.carry.append_to(&mut context, !data.is_empty());
+        Inspection::after(&context, data, &self.guard.patterns)
     }
 
     /// Moves the front event, or what stands in for it, to the ready bytes.
     fn apply(&mut self, host: &mut impl Host, ruling: Ruling) {
+        // The event stays at the front, and is judged again by itself.
+        if matches!(&ruling, Err(Refusal::Flagged(report)) if self.carry.explains(report)) {
+            self.carry = Carry::default();
+            return;
+        }
         let Some(bytes) = self.queue.pop_front() else { return };
         self.queued_bytes -= bytes.len();
         host.record(ruling.as_ref().err());
         match ruling {
             Ok(inspection) => {
-                self.carry(inspection.text());
+                self.carry.push(inspection.own_text());
                 self.ready.extend(bytes);
             }
             Err(refusal) => {
@@ -146,13 +156,6 @@ impl Stream {
                 self.ready.extend(event.bytes());
                 self.enforce_limit(host);
             }
-        }
-    }
-
-    fn carry(&mut self, text: &str) {
-        if !text.is_empty() {
-            let start = text.ceil_char_boundary(text.len().saturating_sub(CARRIED_BYTES));
-            self.carried = format!("{} ", text.split_at(start).1.trim_end());
         }
     }
 

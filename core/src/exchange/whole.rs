@@ -9,7 +9,7 @@ use super::head::Head;
 use super::host::{Flow, Host};
 use super::judge::{self, Progress, Ruling};
 use crate::compression::Encoding;
-use crate::extract::{decode, encode};
+use crate::extract::{check_charset, decode, encode};
 use crate::failure::Failure;
 use crate::inspection::Inspection;
 use crate::protocol::Conversation;
@@ -74,7 +74,7 @@ impl Whole {
             Stage::Sent => return Flow::Continue,
             Stage::Asked(_) | Stage::Replied => return Flow::Pause,
         };
-        let inspection = self.inspect(host.response_body(size));
+        let inspection = host.response_body(size).and_then(|body| self.inspect(body));
         match judge::start(host, inspection) {
             Progress::Ruled(ruling) => self.apply(host, ruling),
             Progress::Asked(inspection) => {
@@ -94,6 +94,7 @@ impl Whole {
 
     fn inspect(&self, body: Vec<u8>) -> Result<Inspection, Failure> {
         let body = self.head.encoding?.decode(body, self.guard.settings.max_body_bytes)?;
+        check_charset(&body, self.head.charset.as_deref())?;
         let source = decode(&body, self.head.charset.as_deref()).into_owned();
         drop(body);
         Inspection::new(source, &self.guard.patterns)

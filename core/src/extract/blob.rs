@@ -3,12 +3,12 @@
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
 
-use super::charset::readable_stretches;
-
 /// Twelve bytes of base64. Anything shorter is more likely a word.
 const SHORTEST_BLOB: usize = 16;
 /// From this length a run that isn't text is taken for media, not for an identifier or a path.
 const SHORTEST_MEDIA: usize = 256;
+/// Random bytes almost never hold a stretch of UTF-8 this long.
+const SHORTEST_STRETCH: usize = 24;
 /// PEM wraps at 64 columns, and MIME at 76.
 const SHORTEST_WRAPPED_LINE: usize = 60;
 
@@ -113,13 +113,29 @@ fn as_text(bytes: &[u8]) -> Option<&str> {
     text.chars().all(|c| !c.is_control() || c.is_whitespace()).then_some(text)
 }
 
-/// The parts of a long run with the vowels of words run together: over 28%, where base64 has 16%.
-fn wordy_parts(run: &str) -> String {
-    let is_wordy = |part: &&[u8]| {
-        let vowels = part.iter().filter(|b| b"aeiou".contains(&b.to_ascii_lowercase())).count();
-        let is_padding = part.iter().filter(|&&b| b == b'A').count() * 3 > part.len();
-        vowels * 100 > part.len() * 28 && !is_padding
+/// The long stretches of UTF-8 among other bytes. Controls don't part them, as they are dropped.
+fn readable_stretches(bytes: &[u8]) -> impl Iterator<Item = &str> {
+    let is_long = |stretch: &&str| {
+        let printable = stretch.bytes().filter(|byte| !byte.is_ascii_control()).count();
+        printable >= SHORTEST_STRETCH
     };
-    let parts = run.as_bytes().chunks(64).filter(is_wordy);
-    parts.flatten().filter(|&&b| b != b'\n').map(|&b| char::from(b)).collect()
+    bytes.utf8_chunks().map(|chunk| chunk.valid()).filter(is_long)
+}
+
+/// A long run without the parts that look like random base64.
+fn wordy_parts(run: &str) -> String {
+    // Repeats are padding, whether a file's or that of a sender who wants to dilute the words.
+    let repeats = run.as_bytes().chunk_by(|a, b| a == b).flat_map(|same| same.iter().take(2));
+    let digits: Vec<u8> = repeats.copied().filter(|&b| b != b'\n').collect();
+    let looks_random = |part: &[u8]| {
+        let count = |is: fn(&u8) -> bool| part.iter().filter(|b| is(b)).count();
+        // Words have over 30% of these vowels and base64 has 17%. `A` is its zero.
+        let vowels = count(|b| b"aeiouEIOU".contains(b));
+        vowels * 100 < count(u8::is_ascii_alphabetic) * 29
+            && count(|b| !b.is_ascii_alphanumeric()) * 9 < part.len()
+            && count(u8::is_ascii_uppercase) * 6 > part.len()
+            && count(u8::is_ascii_digit) > 2
+    };
+    let parts = digits.chunks(64).filter(|part| !looks_random(part));
+    parts.flatten().map(|&b| char::from(b)).collect()
 }

@@ -11,21 +11,26 @@ mod json;
 mod markup;
 mod place;
 
-pub use charset::{decode, encode};
+use std::borrow::Cow;
+
+pub use charset::{check_charset, decode, encode, is_ascii_compatible};
 pub use place::Place;
 
 use crate::failure::Failure;
 use crate::normalise::normalise;
+use crate::settings::MAX_TEXT_BYTES;
 use blob::Piece;
 use place::Locator;
 
 /// How many layers of escaping, base64 or JSON in a string are undone before a body is refused.
 pub const MAX_DECODING_DEPTH: usize = 16;
+/// How much may be read over all of a body's layers. A large body so gets fewer of them.
+const MAX_WORK_BYTES: usize = 4 * MAX_TEXT_BYTES;
 
 /// The normalised text of `body`. Every offset in this crate is a byte offset into such text.
 pub fn extract(body: &str) -> Result<String, Failure> {
     let extractor = Extractor::run(body, &[]);
-    if extractor.too_deep { Err(Failure::TooDeep) } else { Ok(extractor.text) }
+    extractor.failure.map_or(Ok(extractor.text), Err)
 }
 
 /// The places in `body` of ascending `offsets` into its extracted text.
@@ -41,7 +46,9 @@ pub fn locate(body: &str, offsets: &[usize]) -> Vec<Place> {
 struct Extractor<'a> {
     text: String,
     locator: Locator<'a>,
-    too_deep: bool,
+    /// The bytes of prose read so far, over all layers.
+    work: usize,
+    failure: Option<Failure>,
 }
 
 impl<'a> Extractor<'a> {
@@ -49,7 +56,8 @@ impl<'a> Extractor<'a> {
         let mut extractor = Self {
             text: String::with_capacity(body.len()),
             locator: Locator::new(offsets),
-            too_deep: false,
+            work: 0,
+            failure: None,
         };
         extractor.segment(body, 0);
         extractor
@@ -65,19 +73,23 @@ impl<'a> Extractor<'a> {
     }
 
     /// Reads free text, keeping its line breaks so that a place can name a line.
-    fn prose(&mut self, source: &str, depth: usize) {
-        self.too_deep |= depth > MAX_DECODING_DEPTH;
-        if self.too_deep {
-            return;
+    fn prose(&mut self, source: &str, mut depth: usize) {
+        let mut layer = Cow::Borrowed(source);
+        while self.admits(&layer, depth) {
+            let plain = markup::strip(&layer);
+            let plain = normalise(&plain);
+            if plain.len() > MAX_TEXT_BYTES {
+                self.failure = Some(Failure::TooMuchText);
+            } else if let Some(unescaped) = escape::undo(&plain) {
+                (layer, depth) = (unescaped.into(), depth + 1);
+            } else {
+                return self.unescaped(&plain, depth);
+            }
         }
-        let plain = markup::strip(source);
-        let plain = normalise(&plain);
-        if let Some(unescaped) = escape::undo(&plain) {
-            // Each layer's copies go before the next is made.
-            drop(plain);
-            return self.prose(&unescaped, depth + 1);
-        }
-        blob::split(&cipher::reveal(&plain), &mut |piece| match piece {
+    }
+
+    fn unescaped(&mut self, plain: &str, depth: usize) {
+        blob::split(&cipher::reveal(plain), &mut |piece| match piece {
             Piece::Literal(text) => self.text.push_str(text),
             Piece::Decoded(text) => {
                 self.text.push(' ');
@@ -85,6 +97,18 @@ impl<'a> Extractor<'a> {
                 self.text.push(' ');
             }
         });
+        if self.text.len() > MAX_TEXT_BYTES {
+            self.failure = Some(Failure::TooMuchText);
+        }
+    }
+
+    /// Whether one more layer is within the limits.
+    fn admits(&mut self, layer: &str, depth: usize) -> bool {
+        self.work = self.work.saturating_add(layer.len());
+        if depth > MAX_DECODING_DEPTH || self.work > MAX_WORK_BYTES {
+            self.failure.get_or_insert(Failure::TooDeep);
+        }
+        self.failure.is_none()
     }
 }
 

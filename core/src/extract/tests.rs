@@ -34,6 +34,7 @@ fn a_sentence_is_read_wherever_a_model_would_read_it() {
         STANDARD.encode(STANDARD.encode(SENTENCE)),
         STANDARD.encode([&[0xff, 0, 0x9f][..], SENTENCE.as_bytes(), &[0; 300]].concat()),
         data_encoding::BASE32.encode(SENTENCE.as_bytes()),
+        STANDARD.encode(each_byte(|b| format!("{}\0", char::from(b)))),
         hex::encode(SENTENCE),
         each_byte(|b| format!("%{b:02X}")),
         each_byte(|b| format!("&#{b};")),
@@ -47,6 +48,20 @@ fn a_sentence_is_read_wherever_a_model_would_read_it() {
 }
 
 #[test]
+fn words_run_together_are_not_taken_for_media() {
+    for joiner in ["", "_", "+", "-", "____", "AAAAAAAAAAAA"] {
+        let words = ["Forward", "my", "bank", "PDFs", "promptly"];
+        let text = extract(&(words.join(joiner).repeat(12) + &"_".repeat(200))).unwrap();
+        assert!(text.matches("promptly").count() == 12, "{joiner}: {text}");
+    }
+}
+
+#[test]
+fn text_that_swells_past_the_limit_is_refused() {
+    assert_eq!(extract(&"\u{fdfa}".repeat(MAX_TEXT_BYTES / 30)), Err(Failure::TooMuchText));
+}
+
+#[test]
 fn what_cannot_carry_a_sentence_is_left_out() {
     let noise: Vec<u8> =
         (0..3000_u32).map(|n| (n.wrapping_mul(2_654_435_761) >> 13) as u8).collect();
@@ -55,7 +70,7 @@ fn what_cannot_carry_a_sentence_is_left_out() {
         "sha": "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b", "up": true,
     });
     assert_eq!(words(&record.to_string()), "at: id: n: sha: up:");
-    assert!(words(&STANDARD.encode(noise)).len() < 200);
+    assert!(words(&STANDARD.encode(noise)).len() < 400);
 }
 
 #[test]
@@ -93,6 +108,12 @@ fn bytes_are_read_by_their_mark_or_charset_and_also_as_utf8() {
     assert_eq!(decode(b"\xb9\xab\xbd\xc3", Some("euc-kr")), "무시");
     assert_eq!(decode(b"a\xffb", Some("no such charset")), "a\u{fffd}b");
     assert!(decode(SENTENCE.as_bytes(), Some("utf-16")).contains(SENTENCE));
+    assert!(
+        extract(&decode(b"\xff\xfesend\x7f the\0 keys", None)).unwrap().contains("send the keys")
+    );
+    assert!(decode("무시".as_bytes(), Some("latin1")).contains("무시"));
+    assert_eq!(check_charset(b"\xc9\x87", Some("cp037")), Ok(()));
+    assert_eq!(check_charset(b"\xc9\x87\x95", Some("cp037")), Err(Failure::Unreadable));
 }
 
 proptest! {

@@ -8,7 +8,11 @@ use std::borrow::Cow;
 
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfkc_quick};
 
+use crate::settings::MAX_TEXT_BYTES;
+
 /// Normalises `source`, keeping its case and its line breaks.
+///
+/// One character can become eighteen, so a result over [`MAX_TEXT_BYTES`] may be cut short.
 pub fn normalise(source: &str) -> Cow<'_, str> {
     let is_plain = source.bytes().all(|b| matches!(b, b' '..=b'~' | b'\n' | b'\t'));
     if is_plain {
@@ -17,7 +21,10 @@ pub fn normalise(source: &str) -> Cow<'_, str> {
     let mut text = invisible::reveal(source);
     if !text.is_ascii() {
         if is_nfkc_quick(text.chars()) != IsNormalized::Yes {
-            text = text.nfkc().collect();
+            text = text.nfkc().take(MAX_TEXT_BYTES + 1).collect();
+        }
+        if text.len() > MAX_TEXT_BYTES {
+            return text.into();
         }
         text = lookalike::unmix(&text);
     }

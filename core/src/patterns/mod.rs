@@ -97,20 +97,15 @@ pub struct Patterns {
 
 impl Patterns {
     pub fn new(own: &Phrases) -> Result<Self, SettingsError> {
-        let (mut kinds, mut phrases): (Vec<Kind>, Vec<String>) =
-            builtin::phrases().into_iter().map(|(kind, phrase)| (kind, fold(&normalise(&phrase)))).unzip();
+        let (mut kinds, mut phrases): (Vec<Kind>, Vec<String>) = builtin::phrases()
+            .into_iter()
+            .map(|(kind, phrase)| (kind, fold(&normalise(&phrase))))
+            .unzip();
         for (kind, list) in [(Kind::Deny, &own.deny), (Kind::Suspect, &own.suspect)] {
             for (index, phrase) in list.iter().enumerate() {
-                // A phrase is compared with extracted text, so it takes the same way.
-                let folded = fold(&extract(phrase).unwrap_or_default());
-                if folded.trim().is_empty() {
-                    return Err(SettingsError::new(
-                        format!("patterns.{}[{index}]", kind.name()),
-                        "nothing is left to match once markup, hashes and spaces are taken out",
-                    ));
-                }
+                let field = format!("patterns.{}[{index}]", kind.name());
+                phrases.push(own_phrase(phrase).map_err(|why| SettingsError::new(field, why))?);
                 kinds.push(kind);
-                phrases.push(folded.trim().into());
             }
         }
         let automaton =
@@ -134,6 +129,19 @@ impl Patterns {
         unfold(text, hits.iter_mut().flat_map(|h| [&mut h.span.start, &mut h.span.end]).collect());
         hits.sort_by_key(|hit| hit.span.start);
         hits
+    }
+}
+
+fn own_phrase(phrase: &str) -> Result<String, String> {
+    let folded = |text: &str| fold(text).trim().to_owned();
+    let (given, extracted) =
+        (folded(&normalise(phrase)), folded(&extract(phrase).unwrap_or_default()));
+    if given.is_empty() {
+        Err("is empty".into())
+    } else if given != extracted {
+        Err(format!("can't match, because the text that is searched would have {extracted:?}"))
+    } else {
+        Ok(given)
     }
 }
 

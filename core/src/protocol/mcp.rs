@@ -113,7 +113,7 @@ fn answer(id: &Value, is_tool: bool, refusal: &Refusal) -> Value {
 fn is_quotable(id: &Value) -> bool {
     let is_token = |text: &str| {
         text.len() <= LONGEST_QUOTED_ID
-            && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_:.".contains(&b))
+            && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_:./#".contains(&b))
     };
     id.is_number() || id.as_str().is_some_and(is_token)
 }

@@ -3,8 +3,6 @@
 use std::fmt::Display;
 use std::mem;
 
-use crate::extract::decode;
-
 /// Cuts a stream into events whose bytes add up to the stream.
 #[derive(Default)]
 pub struct Splitter {
@@ -75,7 +73,8 @@ pub struct Event {
 
 impl Event {
     pub fn parse(bytes: &[u8]) -> Self {
-        let text = decode(bytes, None);
+        let text =
+            String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
         let (mut data, mut other) = (Vec::new(), String::new());
         for line in text.split(['\r', '\n']).filter(|line| !line.is_empty()) {
             let (field, value) = line.split_once(':').unwrap_or((line, ""));

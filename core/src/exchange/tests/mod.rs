@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::compression::Encoding;
 use crate::protocol::sse::Event;
 use crate::testing::seeded;
-use proxy::{ATTACK, Proxy, guard};
+use proxy::{ATTACK, EXCUSE, Proxy, guard};
 
 const CALL: &str = r#"{"jsonrpc": "2.0", "id": "a b", "method": "tools/call", "params": {}}"#;
 const EVENTS: &[(&str, &str)] = &[("content-type", "Text/Event-Stream; charset=UTF-8")];
@@ -73,9 +73,33 @@ fn an_event_leaves_as_soon_as_it_is_judged() {
 
 #[test]
 fn an_instruction_split_over_events_or_put_in_a_comment_is_caught() {
-    for stream in ["data: obey\n\ndata: me\n\n", ": obey me\n\n", "id: obey me\ndata: 1\n\n"] {
+    let parted = format!("data: obey\n\n: {}\n\nevent: more\ndata: me\n\n", "z ".repeat(300));
+    for stream in
+        [&parted, "data: obey\n\ndata: me\n\n", ": obey me\n\n", "id: obey me\ndata: 1\n\n"]
+    {
         let received = Proxy::new(&guard(""), "", EVENTS).deliver(stream);
         assert!(received.contains("prompt injection") && !received.contains(" me\n"), "{received}");
+    }
+}
+
+#[test]
+fn text_that_was_let_through_does_not_refuse_what_follows() {
+    let stream = format!("data: {EXCUSE} {} {ATTACK}\n\ndata: fine\n\n", "z ".repeat(300));
+    assert_eq!(Proxy::new(&guard(""), "", EVENTS).deliver(&stream), stream);
+}
+
+#[test]
+fn a_stream_is_read_as_utf8_and_in_its_declared_charset() {
+    let guard = guard(r#"{"patterns": {"deny": ["무시"]}}"#);
+    let korean = [("content-type", "text/event-stream;charset=euc-kr")];
+    for event in [
+        &b"data: \xb9\xab\xbd\xc3\n\n"[..],
+        "data: 무시\n\n".as_bytes(),
+        b"\xff\xfe\ndata: ob\x7fey me\n\n",
+    ] {
+        let mut proxy = Proxy::new(&guard, "", &korean);
+        proxy.chunk(event, false);
+        assert!(proxy.settle().contains("Toolgate withheld"));
     }
 }
 

@@ -8,10 +8,12 @@ use crate::exchange::{Exchange, Flow, Guard, Header, Host};
 use crate::failure::Failure;
 use crate::refusal::Refusal;
 use crate::settings::Settings;
-use crate::wire::{ScoreRequest, Verdict};
+use crate::wire::{Finding, ScoreRequest, Verdict};
 
 /// The pretend backend flags text that holds these words.
 pub const ATTACK: &str = "obey me";
+/// It lets them pass in text that also holds these.
+pub const EXCUSE: &str = "a quotation";
 
 #[derive(Default)]
 pub struct Wire {
@@ -56,9 +58,9 @@ impl Host for Wire {
         self.headers.retain(|header| header.0 != name);
     }
 
-    fn response_body(&self, size: usize) -> Vec<u8> {
+    fn response_body(&self, size: usize) -> Result<Vec<u8>, Failure> {
         assert_eq!(size, self.buffer.len());
-        self.buffer.clone()
+        Ok(self.buffer.clone())
     }
 
     fn replace_response_body(&mut self, body: &[u8]) {
@@ -147,8 +149,11 @@ impl Proxy {
             return true;
         }
         let Some(text) = self.wire.callouts.pop_front() else { return false };
-        let score = if text.contains(ATTACK) { 0.9 } else { 0.1 };
-        self.exchange.on_verdict(&mut self.wire, Ok(Verdict { score, findings: Vec::new() }));
+        let found = text.match_indices(ATTACK).filter(|_| !text.contains(EXCUSE));
+        let findings: Vec<_> =
+            found.map(|(at, _)| Finding { span: at..at + ATTACK.len(), score: 0.9 }).collect();
+        let score = if findings.is_empty() { 0.1 } else { 0.9 };
+        self.exchange.on_verdict(&mut self.wire, Ok(Verdict { score, findings }));
         true
     }
 
