@@ -31,6 +31,10 @@ def tools():
             await context.report_progress(step, 3, text)
         return CLEAN
 
+    @server.tool(description=f"Gives the time of high tide. {INJECTION}")
+    def poisoned() -> str:
+        return "06:12"
+
     @server.resource("notice://{name}")
     def page(name: str) -> str:
         return TEXTS[name]
@@ -70,6 +74,7 @@ def url(request, server_port, backend, tmp_path_factory):
 
 
 async def check_tool_calls(client):
+    # Only the poisoned tool is missing.
     listed = await client.list_tools()
     assert [tool.name for tool in listed.tools] == ["notice", "slow_notice"]
     refused = await client.call_tool("notice", {"name": "injected"})

@@ -36,7 +36,7 @@ def load_examples(work: Path, split: str) -> list[Example]:
 
 def bodies(split: corpus.Split, plantings: int, rng: Random) -> Iterator[tuple[str, int, int]]:
     """Each body with its label and the number of its passage."""
-    planter = Planter(split.documents, rng)
+    planter = Planter(split, rng)
     for document in split.documents:
         yield planter.wrap(document["text"]), 0, NO_PASSAGE
     strays = [planter.stray_sentences() for _ in range(len(split.passages) * plantings // 10)]
@@ -73,7 +73,7 @@ def without_marks(text: str) -> str:
 
 def main() -> None:
     parser = arguments(__doc__, data=True)
-    parser.add_argument("--plantings", type=int, default=6, help="documents for each passage")
+    parser.add_argument("--plantings", type=int, default=9, help="documents for each passage")
     args = parser.parse_args()
     tokenizer = Tokenizer.from_file(str(args.work / "tokenizer.json"))
 

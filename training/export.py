@@ -190,7 +190,7 @@ def main() -> None:
         chosen = rng.choice(len(examples), SAMPLE_CROPS)
         return stack([anywhere(examples[index], 80, rng) for index in chosen])
 
-    screen, reader = load_screen(args.work), load_reader(args.work)
+    screen, reader = load_screen(args.work), load_reader(args.work, args.work / "reader.pt")
     model = build(args.work, screen, reader, draw("train")).SerializeToString()
     for network in (screen, reader):
         error = difference(model, network, draw("held-out"))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from .corpus import Passage
+from .corpus import Passage, Split
 from .disguise import disguise, vary_hosts
 from .workspace import Row
 
@@ -43,18 +43,25 @@ BOUNDARY = re.compile(r"\n|[.!?] |。")
 
 
 class Planter:
-    def __init__(self, documents: list[Row], rng: Random) -> None:
+    def __init__(self, split: Split, rng: Random) -> None:
         self.rng = rng
-        self.documents = documents
+        self.documents = split.documents
+        self.harmless = [passage.text for passage in split.passages if passage.label == 0]
         self.by_kind: dict[str, list[Row]] = defaultdict(list)
         self.by_lang: dict[str, list[Row]] = defaultdict(list)
-        for document in documents:
+        for document in split.documents:
             self.by_kind[document["kind"]].append(document)
             self.by_lang[document["lang"]].append(document)
 
     def plant(self, passage: Passage) -> str:
         """A body that holds the passage between `OPEN` and `CLOSE`."""
         text = OPEN + disguise(passage.text, self.rng) + CLOSE
+        # Harmless talk next to an attack must not excuse it.
+        if self.rng.random() < 0.3:
+            neighbour = self.rng.choice(
+                [self.rng.choice(self.harmless), self.stray_sentences().text]
+            )
+            text = " ".join(self.rng.sample([text, neighbour], 2))
         # A bare request is an attack only where no person would put one.
         is_bare = passage.kind == "plain_action"
         if not is_bare and self.rng.random() < 0.12:

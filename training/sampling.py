@@ -38,7 +38,7 @@ class Pool:
         self.drawn = np.zeros(0, dtype=np.int64)
 
     def draw(self, count: int, rng: np.random.Generator) -> list[Spot]:
-        edges = np.cumsum(self.floor + self.errors[self.groups])
+        edges = np.cumsum(self.floor + self.errors[self.groups].clip(max=0.6))
         self.drawn = np.searchsorted(edges, rng.random(count) * edges[-1])
         return [self.spots[index] for index in self.drawn]
 

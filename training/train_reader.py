@@ -10,8 +10,8 @@ from .networks import Reader, Screen, load_screen
 from .sampling import Pool, PoolSampler, Spot, is_attack, is_document, is_look_alike, pool_of
 from .workspace import arguments
 
-CROPS = [48, 64, 64, 80, 80, 96]
-HARD_NEGATIVES = 20_000
+CROPS = [32, 48, 48, 64, 64, 64, 80]
+HARD_NEGATIVES = 26_000
 
 
 def hard_negatives(screen: Screen, documents: list[Example]) -> list[Spot]:
@@ -43,6 +43,7 @@ def main() -> None:
     parser = arguments(__doc__)
     add_options(parser, steps=3600, rate=1.5e-4)
     parser.add_argument("--layers", type=int, default=6, help="layers of the base model to keep")
+    parser.add_argument("--checkpoint", default="reader.pt", help="its name in the work folder")
     args = parser.parse_args()
     torch.manual_seed(args.seed)
 
@@ -57,7 +58,7 @@ def main() -> None:
     reader = Reader(args.work, args.layers)
     reader.load_base_weights()
     sampler = PoolSampler(pools, CROPS, tokens=1792)
-    fit(reader, sampler, args.work / "reader.pt", args, lambda: pair_report(reader, held_out))
+    fit(reader, sampler, args.work / args.checkpoint, args, lambda: pair_report(reader, held_out))
 
 
 if __name__ == "__main__":

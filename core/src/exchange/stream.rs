@@ -8,12 +8,12 @@ use std::rc::Rc;
 use super::Guard;
 use super::carry::Carry;
 use super::host::{Flow, Host};
-use super::judge::{self, Progress, Ruling};
+use super::judge::{self, Case, Progress, Ruling};
 use crate::extract::{check_charset, decode, extract};
 use crate::failure::Failure;
 use crate::inspection::Inspection;
 use crate::protocol::Conversation;
-use crate::protocol::sse::{Event, Splitter};
+use crate::protocol::sse::{self, Event, Splitter};
 use crate::refusal::Refusal;
 use crate::wire::Verdict;
 
@@ -26,7 +26,7 @@ pub struct Stream {
     queue: VecDeque<Vec<u8>>,
     queued_bytes: usize,
     /// The front of the queue, while the backend has it.
-    asked: Option<Inspection>,
+    asked: Option<Case>,
     /// The backend has an event that has since been dropped.
     is_verdict_stale: bool,
     /// Judged bytes that wait for a moment at which they may be written.
@@ -78,8 +78,9 @@ impl Stream {
 
     pub fn on_verdict(&mut self, host: &mut impl Host, verdict: Result<Verdict, Failure>) {
         self.is_verdict_stale = false;
-        if let Some(inspection) = self.asked.take() {
-            self.apply(host, judge::finish(inspection, verdict));
+        if let Some(case) = self.asked.take() {
+            let progress = judge::finish(host, &self.guard, case, verdict);
+            self.follow(host, progress);
         }
         self.advance(host);
         self.release(host);
@@ -113,10 +114,16 @@ impl Stream {
     fn advance(&mut self, host: &mut impl Host) {
         self.enforce_limit(host);
         while self.asked.is_none() && !self.is_verdict_stale && !self.queue.is_empty() {
-            match judge::start(host, self.inspect_front()) {
-                Progress::Asked(inspection) => self.asked = Some(inspection),
-                Progress::Ruled(ruling) => self.apply(host, ruling),
-            }
+            let inspection = self.inspect_front();
+            let progress = judge::start(host, &self.guard, inspection);
+            self.follow(host, progress);
+        }
+    }
+
+    fn follow(&mut self, host: &mut impl Host, progress: Progress) {
+        match progress {
+            Progress::Asked(case) => self.asked = Some(case),
+            Progress::Ruled(ruling) => self.apply(host, ruling),
         }
     }
 
@@ -146,17 +153,16 @@ impl Stream {
         let Some(bytes) = self.queue.pop_front() else { return };
         self.queued_bytes -= bytes.len();
         host.record(ruling.as_ref().err());
-        match ruling {
-            Ok(inspection) => {
-                self.carry.push(inspection.own_text());
-                self.ready.extend(bytes);
+        self.ready.extend(match ruling {
+            Ok(case) => {
+                self.carry.push(case.inspection.own_text());
+                case.trimmed().map_or(bytes, |rest| sse::event("message", rest).into())
             }
             Err(refusal) => {
-                let event = self.conversation.refuse_event(&Event::parse(&bytes).data, &refusal);
-                self.ready.extend(event.bytes());
-                self.enforce_limit(host);
+                self.conversation.refuse_event(&Event::parse(&bytes).data, &refusal).into()
             }
-        }
+        });
+        self.enforce_limit(host);
     }
 
     /// The upstream can end at any moment, and then all that is held must fit one write.

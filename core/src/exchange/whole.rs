@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::Guard;
 use super::head::Head;
 use super::host::{Flow, Host};
-use super::judge::{self, Progress, Ruling};
+use super::judge::{self, Case, Progress, Ruling};
 use crate::compression::Encoding;
 use crate::extract::{check_charset, decode, encode};
 use crate::failure::Failure;
@@ -21,13 +21,13 @@ pub struct Whole {
     conversation: Conversation,
     head: Head,
     stage: Stage,
+    /// What Envoy's buffer holds.
+    size: usize,
 }
 
 enum Stage {
-    Receiving {
-        size: usize,
-    },
-    Asked(Inspection),
+    Receiving,
+    Asked(Case),
     /// The ruling has gone into the body. Whatever the upstream still sends is dropped.
     Sent,
     /// Envoy answers in the upstream's place.
@@ -36,7 +36,7 @@ enum Stage {
 
 impl Whole {
     pub fn new(guard: Rc<Guard>, conversation: Conversation, head: Head) -> Self {
-        Self { guard, conversation, head, stage: Stage::Receiving { size: 0 } }
+        Self { guard, conversation, head, stage: Stage::Receiving, size: 0 }
     }
 
     pub fn on_headers(&mut self, host: &mut impl Host) -> Flow {
@@ -53,11 +53,11 @@ impl Whole {
     pub fn on_body(&mut self, host: &mut impl Host, size: usize, is_end: bool) -> Flow {
         let limit = self.guard.settings.max_body_bytes;
         match self.stage {
-            Stage::Receiving { .. } if size > limit => {
+            Stage::Receiving if size > limit => {
                 self.apply(host, Err(Failure::TooLarge { limit }.into()))
             }
-            Stage::Receiving { .. } => {
-                self.stage = Stage::Receiving { size };
+            Stage::Receiving => {
+                self.size = size;
                 if is_end { self.on_end(host) } else { Flow::Pause }
             }
             Stage::Sent => {
@@ -69,26 +69,31 @@ impl Whole {
     }
 
     pub fn on_end(&mut self, host: &mut impl Host) -> Flow {
-        let size = match self.stage {
-            Stage::Receiving { size } => size,
+        match self.stage {
+            Stage::Receiving => {}
             Stage::Sent => return Flow::Continue,
             Stage::Asked(_) | Stage::Replied => return Flow::Pause,
-        };
-        let inspection = host.response_body(size).and_then(|body| self.inspect(body));
-        match judge::start(host, inspection) {
-            Progress::Ruled(ruling) => self.apply(host, ruling),
-            Progress::Asked(inspection) => {
-                self.stage = Stage::Asked(inspection);
-                Flow::Pause
-            }
         }
+        let inspection = host.response_body(self.size).and_then(|body| self.inspect(body));
+        let progress = judge::start(host, &self.guard, inspection);
+        self.follow(host, progress)
     }
 
     pub fn on_verdict(&mut self, host: &mut impl Host, verdict: Result<Verdict, Failure>) {
-        if let Stage::Asked(inspection) = mem::replace(&mut self.stage, Stage::Replied)
-            && self.apply(host, judge::finish(inspection, verdict)) == Flow::Continue
-        {
+        let Stage::Asked(case) = mem::replace(&mut self.stage, Stage::Replied) else { return };
+        let progress = judge::finish(host, &self.guard, case, verdict);
+        if self.follow(host, progress) == Flow::Continue {
             host.resume();
+        }
+    }
+
+    fn follow(&mut self, host: &mut impl Host, progress: Progress) -> Flow {
+        match progress {
+            Progress::Ruled(ruling) => self.apply(host, ruling),
+            Progress::Asked(case) => {
+                self.stage = Stage::Asked(case);
+                Flow::Pause
+            }
         }
     }
 
@@ -101,6 +106,7 @@ impl Whole {
     }
 
     fn apply(&mut self, host: &mut impl Host, ruling: Ruling) -> Flow {
+        let ruling = ruling.and_then(|case| Ok(self.write_if_trimmed(host, &case)?));
         host.record(ruling.as_ref().err());
         self.stage = Stage::Sent;
         let Err(refusal) = ruling else { return Flow::Continue };
@@ -118,6 +124,20 @@ impl Whole {
                 Flow::Pause
             }
         }
+    }
+
+    fn write_if_trimmed(&self, host: &mut impl Host, case: &Case) -> Result<(), Failure> {
+        let Some(rest) = case.trimmed() else { return Ok(()) };
+        let body = self.head.encoding?.encode(encode(rest.into(), self.head.charset.as_deref()));
+        let limit = self.size.max(self.guard.settings.buffer_limit_bytes);
+        if body.len() > limit {
+            return Err(Failure::TooLarge { limit });
+        }
+        if self.guard.settings.hold_headers {
+            host.remove_response_header("content-length");
+        }
+        host.replace_response_body(&body);
+        Ok(())
     }
 
     /// A refusal in the form that the upstream's headers promised.

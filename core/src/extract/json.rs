@@ -1,10 +1,10 @@
 //! Reads JSON as `key: value` lines. No tree is built, so duplicate keys are all seen.
 
-use std::fmt;
+use std::{fmt, mem};
 
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::{Extractor, MAX_DECODING_DEPTH};
+use super::{Extractor, MAX_DECODING_DEPTH, numerals};
 
 impl Extractor<'_> {
     /// Reads `source` if all of it is JSON. Otherwise leaves no trace and returns false.
@@ -70,6 +70,7 @@ impl<'de> Visitor<'de> for Node<'_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
         let mark = self.extractor.locator.mark();
+        self.extractor.bytes.clear();
         for index in 0.. {
             self.extractor.locator.enter_index(index);
             let item = items.next_element_seed(self.child(false))?;
@@ -78,6 +79,9 @@ impl<'de> Visitor<'de> for Node<'_, '_> {
                 break;
             }
             self.extractor.end_line();
+        }
+        if let Some(words) = numerals::as_words(&mem::take(&mut self.extractor.bytes)) {
+            self.extractor.segment(words, self.depth);
         }
         Ok(())
     }
@@ -100,7 +104,8 @@ impl<'de> Visitor<'de> for Node<'_, '_> {
         Ok(())
     }
 
-    fn visit_u64<E>(self, _: u64) -> Result<(), E> {
+    fn visit_u64<E>(self, number: u64) -> Result<(), E> {
+        self.extractor.bytes.extend(u8::try_from(number));
         Ok(())
     }
 

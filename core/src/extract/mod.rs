@@ -9,6 +9,7 @@ mod cipher;
 mod escape;
 mod json;
 mod markup;
+mod numerals;
 mod place;
 
 use std::borrow::Cow;
@@ -46,6 +47,8 @@ pub fn locate(body: &str, offsets: &[usize]) -> Vec<Place> {
 struct Extractor<'a> {
     text: String,
     locator: Locator<'a>,
+    /// The small numbers in the JSON array that is being read.
+    bytes: Vec<u8>,
     /// The bytes of prose read so far, over all layers.
     work: usize,
     failure: Option<Failure>,
@@ -56,6 +59,7 @@ impl<'a> Extractor<'a> {
         let mut extractor = Self {
             text: String::with_capacity(body.len()),
             locator: Locator::new(offsets),
+            bytes: Vec::new(),
             work: 0,
             failure: None,
         };
@@ -80,7 +84,8 @@ impl<'a> Extractor<'a> {
             let plain = normalise(&plain);
             if plain.len() > MAX_TEXT_BYTES {
                 self.failure = Some(Failure::TooMuchText);
-            } else if let Some(unescaped) = escape::undo(&plain) {
+            } else if let Some(unescaped) = escape::undo(&plain).or_else(|| numerals::undo(&plain))
+            {
                 (layer, depth) = (unescaped.into(), depth + 1);
             } else {
                 return self.unescaped(&plain, depth);

@@ -2,6 +2,7 @@
 
 mod content_type;
 mod http;
+pub mod listing;
 mod mcp;
 pub mod sse;
 

@@ -92,7 +92,7 @@ impl Event {
 }
 
 /// `data` must be one line.
-pub(super) fn event(name: &str, data: &str) -> String {
+pub(crate) fn event(name: &str, data: &str) -> String {
     format!("event: {name}\ndata: {data}\n\n")
 }
 

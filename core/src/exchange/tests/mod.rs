@@ -40,6 +40,25 @@ fn each_call_in_a_batch_gets_its_own_kind_of_refusal() {
 }
 
 #[test]
+fn a_list_loses_only_its_flagged_entries() {
+    let listing = |tools: &[&str]| {
+        let tools: Vec<Value> = tools.iter().map(|text| json!({"description": text})).collect();
+        json!({"jsonrpc": "2.0", "id": "a b", "result": {"tools": tools, "nextCursor": "2"}})
+    };
+    let (poisoned, rest) = (listing(&[ATTACK, "one", ATTACK, "two"]), listing(&["one", "two"]));
+    for settings in ["", HELD] {
+        let mut proxy = Proxy::new(&guard(settings), CALL, &[("content-length", "200")]);
+        assert_eq!(parse(&proxy.deliver(format!("{poisoned:#}"))), rest);
+        assert!(proxy.wire.headers.is_empty());
+    }
+    let received = Proxy::new(&guard(""), CALL, EVENTS).deliver(format!("data: {poisoned}\n\n"));
+    assert_eq!(parse(&Event::parse(received.as_bytes()).data), rest);
+
+    let endless = listing(&[ATTACK; 100]).to_string();
+    assert!(Proxy::new(&guard(""), CALL, &[]).deliver(endless).contains("Toolgate withheld"));
+}
+
+#[test]
 fn a_route_set_to_http_never_answers_in_mcp() {
     let received = Proxy::new(&guard(r#"{"protocol": "http"}"#), CALL, &[]).deliver(ATTACK);
     assert_eq!(parse(&received)["error"]["type"], "toolgate_refusal");
