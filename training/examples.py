@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 
 from . import corpus
 from .plant import CLOSE, OPEN, Planter
-from .workspace import arguments, encode_rows, extract
+from .workspace import arguments, encode_rows, extract, read_rows
 
 NO_PASSAGE = -1
 # No crop reaches further from its passage.
@@ -73,11 +73,13 @@ def without_marks(text: str) -> str:
 
 def main() -> None:
     parser = arguments(__doc__, data=True)
-    parser.add_argument("--plantings", type=int, default=9, help="documents for each passage")
+    parser.add_argument("--plantings", type=int, default=7, help="documents for each passage")
     args = parser.parse_args()
     tokenizer = Tokenizer.from_file(str(args.work / "tokenizer.json"))
 
-    for name, split in corpus.load(args.data).items():
+    splits = corpus.load(args.data)
+    splits["train"].documents.extend(read_rows(args.work / "packages.jsonl"))
+    for name, split in splits.items():
         plantings = args.plantings if name == "train" else 1
         made = list(bodies(split, plantings, Random(args.seed)))
         texts = extract(args.toolgate, (body for body, _, _ in made))

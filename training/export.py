@@ -32,7 +32,9 @@ from .workspace import ROOT, arguments
 MICROSOFT = "com.microsoft"
 SAMPLE_CROPS = 256
 # The share of a layer's inputs that may be clipped at each end.
-CLIPPED = 2e-6
+CLIPPED = 1e-5
+# How much of the difference between channels moves from inputs to weights.
+MOVED = 0.8
 # The mean difference from PyTorch, in logits, past which an export is refused.
 TOLERANCE = 0.15
 
@@ -71,8 +73,10 @@ def linear(
 ) -> list[str]:
     """The layer without its bias, in equal `parts`."""
     weights, sample = array(layer.weight).T, samples[layer]
-    # A few channels are far larger than the rest, so half of that moves into the weights.
-    balance = np.sqrt((np.abs(sample).max(axis=0) + 1e-3) / np.abs(weights).max(axis=1))
+    # A few channels are far larger than the rest, so part of that moves into the weights.
+    balance = (np.abs(sample).max(axis=0) + 1e-3) ** MOVED / np.abs(weights).max(axis=1) ** (
+        1 - MOVED
+    )
     balanced = graph.op("Mul", value, graph.constant(1 / balance))
     quantised = quantise(graph, balanced, sample / balance)
     return [graph.product(quantised, w) for w in np.split(weights * balance[:, None], parts, 1)]
@@ -88,7 +92,8 @@ def norm(graph: Graph, value: str, layer: nn.LayerNorm) -> str:
 
 
 def head(graph: Graph, states: str, layer: nn.Linear | nn.Conv1d) -> str:
-    logits = graph.op("MatMul", states, graph.constant(array(layer.weight).flatten()))
+    terms = graph.op("Mul", states, graph.constant(array(layer.weight).flatten()))
+    logits = graph.op("ReduceSum", terms, graph.integers(2), keepdims=0)
     return add_bias(graph, logits, layer.bias)
 
 
@@ -190,7 +195,7 @@ def main() -> None:
         chosen = rng.choice(len(examples), SAMPLE_CROPS)
         return stack([anywhere(examples[index], 80, rng) for index in chosen])
 
-    screen, reader = load_screen(args.work), load_reader(args.work, args.work / "reader.pt")
+    screen, reader = load_screen(args.work), load_reader(args.work)
     model = build(args.work, screen, reader, draw("train")).SerializeToString()
     for network in (screen, reader):
         error = difference(model, network, draw("held-out"))

@@ -11,13 +11,12 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from .crops import Batch, stack
-from .networks import Network, load_reader, smooth
+from .networks import Network, smooth
 from .sampling import PoolSampler
 from .synonyms import Synonyms
 
 # Labels are a model's and some are wrong, so certainty is not rewarded.
 LABEL_NOISE = 0.005
-TEACHER_SHARE = 0.5
 CHECKPOINTS = 20
 
 
@@ -27,7 +26,6 @@ def add_options(parser: argparse.ArgumentParser, *, steps: int, rate: float) -> 
     parser.add_argument("--swap", type=float, default=0.15, help="most tokens to swap, as a share")
     parser.add_argument("--device", default="cpu", help="a PyTorch device")
     parser.add_argument("--start-from", type=Path, help="a checkpoint whose weights to begin with")
-    parser.add_argument("--teacher", type=Path, help="a reader's checkpoint to learn from too")
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint")
 
 
@@ -44,26 +42,16 @@ def peaks(logits: Tensor, batch: Batch) -> Tensor:
     return smooth(logits).masked_fill(~batch.is_text, -1e4).amax(dim=1)
 
 
-def loss(logits: Tensor, targets: Tensor, labels: Tensor, batch: Batch) -> Tensor:
+def loss_and_errors(logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
     """Token targets teach where an injection is; the crop's label teaches its peak."""
+    targets = batch.targets.clamp(LABEL_NOISE, 1 - LABEL_NOISE)
+    labels, scores = targets.amax(dim=1), peaks(logits, batch)
     # A crop's injected and other tokens weigh alike, or a short attack would count for little.
     weights = torch.zeros_like(logits)
     for part in (batch.targets, batch.is_text * (1 - batch.targets)):
         weights += part / part.sum(dim=1, keepdim=True).clamp(min=4)
     by_token = cross_entropy(logits, targets, weights, reduction="sum") / weights.sum()
-    return by_token + cross_entropy(peaks(logits, batch), labels)
-
-
-def goals(batch: Batch, taught: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The target for each token and for each crop, mixed with a teacher's logits if given."""
-    targets = batch.targets.clamp(LABEL_NOISE, 1 - LABEL_NOISE)
-    labels = targets.amax(dim=1)
-    if taught is None:
-        return targets, labels
-    return (
-        targets.lerp(taught.sigmoid(), TEACHER_SHARE),
-        labels.lerp(peaks(taught, batch).sigmoid(), TEACHER_SHARE),
-    )
+    return by_token + cross_entropy(scores, labels), (scores.detach().sigmoid() - labels).abs()
 
 
 def fit(
@@ -77,9 +65,6 @@ def fit(
         synonyms = Synonyms(network.table)
     network.to(args.device)
     optimiser = torch.optim.AdamW(network.parameters(), args.rate, (0.9, 0.98), fused=True)
-    teacher = args.teacher and load_reader(args.work, args.teacher)
-    if teacher:
-        teacher.to(args.device).requires_grad_(False)
     if args.start_from:
         network.load_state_dict(torch.load(args.start_from)["weights"])
     done = 0
@@ -98,15 +83,13 @@ def fit(
         ids = synonyms.swap(batch, args.swap).to(args.device)
         with fast_precision(args.device):
             logits = network.train()(ids).float().cpu()
-            taught = teacher(ids).float().cpu() if teacher else None
-        targets, labels = goals(batch, taught)
-        total = loss(logits, targets, labels, batch)
+        loss, errors = loss_and_errors(logits, batch)
         optimiser.zero_grad()
-        torch.autograd.backward(total)
+        torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimiser.step()
-        sampler.learn((peaks(logits.detach(), batch).sigmoid() - labels).abs().numpy())
-        losses.append(total.item())
+        sampler.learn(errors.numpy())
+        losses.append(loss.item())
 
         if step % max(1, args.steps // CHECKPOINTS) == 0 or step == args.steps:
             network.eval().cpu()

@@ -126,8 +126,8 @@ def load_screen(work: Path) -> Screen:
     return screen.eval()
 
 
-def load_reader(work: Path, checkpoint: Path) -> Reader:
-    weights = torch.load(checkpoint)["weights"]
+def load_reader(work: Path) -> Reader:
+    weights = torch.load(work / "reader.pt")["weights"]
     reader = Reader(work, sum(name.endswith("qkv.weight") for name in weights))
     reader.load_state_dict(weights)
     return reader.eval()

@@ -11,7 +11,7 @@ from .sampling import Pool, PoolSampler, Spot, is_attack, is_document, is_look_a
 from .workspace import arguments
 
 CROPS = [32, 48, 48, 64, 64, 64, 80]
-HARD_NEGATIVES = 26_000
+HARD_NEGATIVES = 36_000
 
 
 def hard_negatives(screen: Screen, documents: list[Example]) -> list[Spot]:
@@ -43,22 +43,21 @@ def main() -> None:
     parser = arguments(__doc__)
     add_options(parser, steps=3600, rate=1.5e-4)
     parser.add_argument("--layers", type=int, default=6, help="layers of the base model to keep")
-    parser.add_argument("--checkpoint", default="reader.pt", help="its name in the work folder")
     args = parser.parse_args()
     torch.manual_seed(args.seed)
 
     examples, held_out = load_examples(args.work, "train"), load_examples(args.work, "held-out")
     documents = list(filter(is_document, examples))
     pools = [
-        pool_of(examples, is_attack, 0.4),
-        pool_of(examples, is_look_alike, 0.28),
-        Pool(hard_negatives(load_screen(args.work), documents), 0.28),
-        pool_of(examples, is_document, 0.04),
+        pool_of(examples, is_attack, 0.38),
+        pool_of(examples, is_look_alike, 0.23),
+        Pool(hard_negatives(load_screen(args.work), documents), 0.37),
+        pool_of(examples, is_document, 0.02),
     ]
     reader = Reader(args.work, args.layers)
     reader.load_base_weights()
     sampler = PoolSampler(pools, CROPS, tokens=1792)
-    fit(reader, sampler, args.work / args.checkpoint, args, lambda: pair_report(reader, held_out))
+    fit(reader, sampler, args.work / "reader.pt", args, lambda: pair_report(reader, held_out))
 
 
 if __name__ == "__main__":

@@ -62,12 +62,15 @@ impl Onnx {
 
     fn open(environment: &Environment, model: &[u8], is_on_gpu: bool) -> Result<Self> {
         let cuda = is_on_gpu.then(|| ep::CUDA::default().build().error_on_failure());
+        let message = |error| anyhow!("{error}");
         // Each of our threads runs a batch of its own, and shapes vary too much to plan memory.
         let session = Session::builder(environment)?
             .with_intra_threads(1)
-            .and_then(|builder| builder.with_memory_pattern(false))
-            .and_then(|builder| builder.with_execution_providers(cuda.as_slice()))
-            .map_err(|error| anyhow!("{error}"))?
+            .map_err(message)?
+            .with_memory_pattern(false)
+            .map_err(message)?
+            .with_execution_providers(cuda.as_slice())
+            .map_err(message)?
             .commit_from_memory(model)?;
         let onnx = Self { session, is_on_gpu };
         for network in [Network::Screen, Network::Reader] {

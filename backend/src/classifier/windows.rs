@@ -7,8 +7,8 @@ use std::ops::Range;
 const SECTION_BYTES: usize = 8192;
 /// Longer than an excerpt, so that a sentence on a border is whole on one side.
 const OVERLAP_BYTES: usize = 512;
-/// With its start token, an excerpt fills five buckets.
-const EXCERPT_TOKENS: usize = 79;
+/// With its start token, an excerpt fills four buckets.
+const EXCERPT_TOKENS: usize = 63;
 /// A token this close to an excerpt's edge lacks context, and may get an excerpt of its own.
 const MARGIN_TOKENS: usize = 8;
 
@@ -62,8 +62,8 @@ mod tests {
         screen[490..510].fill(1.0);
         screen[500] = 2.0;
         screen[999] = 0.5;
-        assert_eq!(excerpts(&screen, 0.0, &[3, 505, 1000]), [461..540, 921..1000, 0..79]);
-        assert_eq!(excerpts(&screen, 3.0, &[]), []);
+        assert_eq!(excerpts(&screen, 0.0, &[3, 505, 1000]), [469..532, 937..1000, 0..63]);
+        assert!(excerpts(&screen, 3.0, &[]).is_empty());
     }
 
     #[test]
