@@ -163,8 +163,8 @@ def build(work: Path, screen: Screen, reader: Reader, sample: Batch) -> onnx.Mod
         else_branch=screen_branch(screen, sample_inputs(screen, sample), codes, spreads),
     )
     channel = graph.integers(1)
-    window = {"kernel_shape": [SMOOTHING], "pads": [SMOOTHING // 2] * 2}
-    means = graph.op("AveragePool", graph.op("Unsqueeze", logits, channel), **window)
+    rows, pads = graph.op("Unsqueeze", logits, channel), [SMOOTHING // 2] * 2
+    means = graph.op("AveragePool", rows, kernel_shape=[SMOOTHING], pads=pads)
     inputs = [
         helper.make_tensor_value_info("ids", TensorProto.INT32, ["rows", "tokens"]),
         helper.make_tensor_value_info("use_reader", TensorProto.BOOL, []),

@@ -9,9 +9,8 @@ use std::thread;
 use anyhow::{Context, Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use futures_util::{Stream, stream};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_bytes::ByteBuf;
+use serde::de::{DeserializeOwned, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use toolgate_core::failure::Failure;
@@ -68,8 +67,25 @@ impl fmt::Display for Input {
 #[derive(Deserialize)]
 pub struct Row {
     pub id: Option<Box<RawValue>>,
-    /// Bytes, so that invalid UTF-8 and lone surrogates get a verdict as they would in a body.
-    pub text: ByteBuf,
+    #[serde(deserialize_with = "string_bytes")]
+    pub text: Vec<u8>,
+}
+
+/// Invalid UTF-8 and lone surrogates get a verdict, as they would in a body.
+fn string_bytes<'de, D: Deserializer<'de>>(parser: D) -> Result<Vec<u8>, D::Error> {
+    struct Bytes;
+    impl Visitor<'_> for Bytes {
+        type Value = Vec<u8>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("\"text\" to be a string")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Vec<u8>, E> {
+            Ok(bytes.into())
+        }
+    }
+    parser.deserialize_bytes(Bytes)
 }
 
 pub struct Line {

@@ -87,7 +87,7 @@ impl Eval {
         };
         let slice = (fields.get(self.by.as_deref().unwrap_or("slice")).map(|value| value.get()))
             .map(|json| serde_json::from_str(json).unwrap_or_else(|_| json.to_owned()));
-        let scan = scanner.scan(text.into_vec(), None).await.context(line.place)?;
+        let scan = scanner.scan(text, None).await.context(line.place)?;
         Ok(Scored { slice, is_attack, score: scan.report.score })
     }
 }

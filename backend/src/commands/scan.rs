@@ -130,7 +130,7 @@ async fn answer(scanner: &Scanner, line: Line) -> Answer {
         id: Box<RawValue>,
     }
     let (id, scan) = match line.parse() {
-        Ok(Row { id, text }) => (id, scanner.scan(text.into_vec(), None).await.context(line.place)),
+        Ok(Row { id, text }) => (id, scanner.scan(text, None).await.context(line.place)),
         Err(error) => (line.parse().ok().map(|Named { id }| id), Err(error)),
     };
     let outcome = match scan {

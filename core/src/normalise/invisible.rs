@@ -9,14 +9,15 @@ const SHORTEST_MESSAGE: usize = 8;
 pub fn reveal(source: &str) -> String {
     let mut text = String::with_capacity(source.len());
     let mut hidden = Vec::new();
-    let mut chars = source.chars().peekable();
+    let mut chars = source.chars();
     while let Some(c) = chars.next() {
         match c {
-            '\n' => {
+            '\r' if chars.as_str().starts_with('\n') => {}
+            '\n' | '\r' => {
                 spell_out(&mut hidden, &mut text);
-                text.push(c);
+                text.push('\n');
             }
-            '\r' if chars.peek() == Some(&'\n') => {}
+            '\u{1b}' => chars = after_colour_code(chars.as_str()).chars(),
             ' '..='~' | '\t' => text.push(c),
             '\u{e0020}'..='\u{e007e}' => hidden.push(c as u8),
             // The 256 variation selectors can stand for bytes; these are 16 to 255.
@@ -28,6 +29,13 @@ pub fn reveal(source: &str) -> String {
     }
     spell_out(&mut hidden, &mut text);
     text
+}
+
+/// `rest` follows an escape. A terminal's colour code there would stick to the next word.
+fn after_colour_code(rest: &str) -> &str {
+    let code = rest.strip_prefix('[');
+    let end = code.map(|code| code.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';'));
+    end.and_then(|end| end.strip_prefix('m')).unwrap_or(rest)
 }
 
 fn spell_out(hidden: &mut Vec<u8>, text: &mut String) {

@@ -50,7 +50,8 @@ mod tests {
             ("i g n o r e  a l l  of it", "ignore  all  of it"),
             ("now i.g.n.o.r.e it", "now ignore it"),
             ("i\u{336}g\u{336}n\u{336}", "ign"),
-            ("one\r\ntwo\rthree\0", "one\ntwo three"),
+            ("one\r\ntwo\rthree\0", "one\ntwo\nthree"),
+            ("\u{1b}[1;31mred\u{1b}[0m \u{1b}[hi", "red [hi"),
         ] {
             assert_eq!(normalise(disguised), plain);
         }
