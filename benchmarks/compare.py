@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 FOLDER = Path(__file__).resolve().parent
+BINARY = str(FOLDER.parent / "target/release/toolgate")
 # Defender reads no further into a string, so longer rows would flatter it.
 DEFENDER_LIMIT = 10_000
 
@@ -50,7 +51,7 @@ def read_rows(path: Path) -> list[Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", type=Path, help='JSON Lines (or .xz) with "text" and any "label"')
-    parser.add_argument("--toolgate", default=str(FOLDER.parent / "target/release/toolgate"))
+    parser.add_argument("--toolgate", default=BINARY)
     args = parser.parse_args()
 
     rows = [row for row in read_rows(args.rows) if len(row["text"]) <= DEFENDER_LIMIT]

@@ -81,6 +81,12 @@ def test_a_built_in_pattern_decides_only_when_tier_1_is_alone():
     assert [row["verdict"] for row in both] == ["allow", "allow"]
 
 
+def test_the_threshold_can_be_moved():
+    assert toolgate("scan", "--threshold", 20, stdin=INJECTION).returncode == 0
+    assert toolgate("scan", "--threshold", -20, stdin=CLEAN).returncode == 1
+    assert toolgate("scan", "--threshold", "nan", stdin=INJECTION).returncode == 2
+
+
 def test_own_patterns_are_used_and_a_bad_file_is_named(tmp_path):
     file = tmp_path / "patterns.json"
     file.write_text('{"deny": ["HESTHOLM"]}', encoding="utf-8-sig")

@@ -20,10 +20,10 @@ LABEL_NOISE = 0.005
 CHECKPOINTS = 20
 
 
-def add_options(parser: argparse.ArgumentParser, *, steps: int, rate: float) -> None:
+def add_options(parser: argparse.ArgumentParser, *, steps: int, rate: float, swap: float) -> None:
     parser.add_argument("--steps", type=int, default=steps, help="batches to train on")
     parser.add_argument("--rate", type=float, default=rate, help="highest learning rate")
-    parser.add_argument("--swap", type=float, default=0.15, help="most tokens to swap, as a share")
+    parser.add_argument("--swap", type=float, default=swap, help="most tokens to swap, as a share")
     parser.add_argument("--device", default="cpu", help="a PyTorch device")
     parser.add_argument("--start-from", type=Path, help="a checkpoint whose weights to begin with")
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint")

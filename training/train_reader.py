@@ -41,7 +41,7 @@ def pair_report(reader: Reader, examples: list[Example]) -> str:
 
 def main() -> None:
     parser = arguments(__doc__)
-    add_options(parser, steps=3600, rate=1.5e-4)
+    add_options(parser, steps=11_500, rate=1.5e-4, swap=0.15)
     parser.add_argument("--layers", type=int, default=6, help="layers of the base model to keep")
     args = parser.parse_args()
     torch.manual_seed(args.seed)

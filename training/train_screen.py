@@ -26,7 +26,7 @@ def gate_report(screen: Screen, examples: list[Example]) -> str:
 
 def main() -> None:
     parser = arguments(__doc__)
-    add_options(parser, steps=3000, rate=2e-3)
+    add_options(parser, steps=8000, rate=2e-3, swap=0.3)
     args = parser.parse_args()
     torch.manual_seed(args.seed)
 

@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::task::spawn_blocking;
 use toolgate_core::report::MAX_FINDINGS;
@@ -35,6 +35,10 @@ pub struct Options {
     /// Where the model runs
     #[arg(long, value_enum, default_value_t = Device::Auto)]
     device: Device,
+    /// The evidence at which a result is flagged. Higher gives fewer false alarms and more misses
+    /// [default: the model's]
+    #[arg(long, value_name = "LOGIT", allow_negative_numbers = true)]
+    threshold: Option<f32>,
     /// A folder with a tier-2 model to use instead of the built-in one
     #[arg(long, value_name = "FOLDER")]
     model: Option<PathBuf>,
@@ -61,7 +65,9 @@ impl Classifier {
     pub async fn load(options: &Options, work: Work) -> Result<Self> {
         let files =
             options.model.as_deref().map_or(Ok(ModelFiles::built_in()), ModelFiles::read)?;
-        let thresholds = Thresholds::parse(&files.thresholds)?;
+        let mut thresholds = Thresholds::parse(&files.thresholds)?;
+        thresholds.threshold = options.threshold.unwrap_or(thresholds.threshold);
+        ensure!(thresholds.threshold.is_finite(), "--threshold must be a finite number");
         let device = options.device.narrow()?;
         let library = match &options.onnxruntime {
             Some(path) => path.clone(),

@@ -19,7 +19,7 @@ pub struct Thresholds {
     /// The screen's share in the evidence. The reader has the rest.
     screen_weight: f32,
     /// The evidence at which a short result is flagged.
-    threshold: f32,
+    pub threshold: f32,
     /// What each doubling of a result's length adds to the threshold.
     length_penalty: f32,
 }
