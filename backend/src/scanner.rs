@@ -53,13 +53,17 @@ pub struct Scanner {
 }
 
 impl Scanner {
-    pub async fn load(options: &Options, max_tier: u8, work: Work) -> Result<Self> {
-        let patterns = Arc::new(options.patterns()?.1);
+    pub async fn load(
+        patterns: Patterns,
+        options: &classifier::Options,
+        max_tier: u8,
+        work: Work,
+    ) -> Result<Self> {
         let classifier = match max_tier {
             ..=1 => None,
-            _ => Some(Classifier::load(&options.classifier, work).await?),
+            _ => Some(Classifier::load(options, work).await?),
         };
-        Ok(Self { patterns, classifier })
+        Ok(Self { patterns: Arc::new(patterns), classifier })
     }
 
     /// An error is a [`Failure`] if the body is the cause.

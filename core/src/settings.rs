@@ -1,4 +1,4 @@
-//! The filter's configuration. See docs/configuration.md.
+//! The filter's configuration. See docs/envoy.md.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -37,7 +37,7 @@ pub struct Settings {
     pub protocol: Protocol,
     /// Lets a refusal set the status. Needs `allow_on_headers_stop_iteration` on the plugin.
     pub hold_headers: bool,
-    /// Applies before and after decompression. Judging a body takes about five times its size.
+    /// Applies before and after decompression.
     pub max_body_bytes: usize,
     /// The most that the filter writes into an event stream at once. Envoy crashes if this is
     /// above its own buffer limit.

@@ -28,7 +28,9 @@ pub struct Tiers {
 
 impl Tiers {
     pub async fn load(&self) -> Result<Scanner> {
-        Scanner::load(&self.scanner, self.max_tier.unwrap_or(u8::MAX), Work::default()).await
+        let (_, patterns) = self.scanner.patterns()?;
+        let max_tier = self.max_tier.unwrap_or(u8::MAX);
+        Scanner::load(patterns, &self.scanner.classifier, max_tier, Work::default()).await
     }
 
     /// Enough rows in work to keep each thread busy and to fill batches.

@@ -26,7 +26,8 @@ impl Serve {
     pub async fn run(self) -> Result<Status> {
         let token = env::var_os(TOKEN_VARIABLE).map(|token| token.to_string_lossy().trim().into());
         let server = Server::bind(self.listen, token, self.queue).await?;
-        let (address, loaded) = (server.address()?, server.load(self.scanner));
+        let (_, patterns) = self.scanner.patterns()?;
+        let (address, loaded) = (server.address()?, server.load(patterns, self.scanner.classifier));
         let mut serving = std::pin::pin!(server.run(interruption()?));
         tokio::select! {
             loaded = loaded => loaded?,

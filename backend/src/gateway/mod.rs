@@ -52,18 +52,20 @@ pub struct Gateway {
 impl Gateway {
     /// Returns once the address accepts connections. Envoy starts last, so all is ready by then.
     pub async fn start(route: &Route, options: &Options, log_level: &str) -> Result<Self> {
+        let (phrases, patterns) = options.scanner.patterns()?;
         let settings = Settings {
             protocol: route.protocol,
             hold_headers: true,
             buffer_limit_bytes: MAX_BODY_BYTES,
-            patterns: options.scanner.patterns()?.0,
+            patterns: phrases,
             ..Settings::default()
         };
         free_address(route.listen)?;
         let token = hex::encode(rand::random::<[u8; 32]>());
         let server =
             Server::bind(options.backend_listen, Some(token.clone()), DEFAULT_QUEUE_MIB).await?;
-        let (backend, loaded) = (server.address()?, server.load(options.scanner.clone()));
+        let (backend, loaded) =
+            (server.address()?, server.load(patterns, options.scanner.classifier.clone()));
         tokio::spawn(server.run(std::future::pending()));
         loaded.await?;
         tracing::info!("the backend's metrics are at http://{backend}/metrics");

@@ -15,9 +15,11 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
+use toolgate_core::patterns::Patterns;
 use toolgate_core::wire::{SCORE_PATH, TOKEN_VARIABLE};
 
-use crate::scanner::{self, Scanner};
+use crate::classifier;
+use crate::scanner::Scanner;
 use admission::Admission;
 use error::ApiError;
 use metrics::Metrics;
@@ -69,10 +71,15 @@ impl Server {
     }
 
     /// Loads the model, which makes the server ready. Probes are answered meanwhile.
-    pub fn load(&self, options: scanner::Options) -> impl Future<Output = Result<()>> + use<> {
+    pub fn load(
+        &self,
+        patterns: Patterns,
+        options: classifier::Options,
+    ) -> impl Future<Output = Result<()>> + use<> {
         let shared = Arc::clone(&self.shared);
         async move {
-            let scanner = Scanner::load(&options, u8::MAX, shared.metrics.work.clone()).await?;
+            let scanner =
+                Scanner::load(patterns, &options, u8::MAX, shared.metrics.work.clone()).await?;
             shared.scanner.get_or_init(|| scanner);
             Ok(())
         }

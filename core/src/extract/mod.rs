@@ -24,7 +24,7 @@ use blob::Piece;
 use place::Locator;
 
 /// How many layers of escaping, base64 or JSON in a string are undone before a body is refused.
-pub const MAX_DECODING_DEPTH: usize = 16;
+const MAX_DECODING_DEPTH: usize = 16;
 /// How much may be read over all of a body's layers. A large body so gets fewer of them.
 const MAX_WORK_BYTES: usize = 4 * MAX_TEXT_BYTES;
 

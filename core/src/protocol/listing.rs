@@ -18,9 +18,9 @@ pub fn without_flagged(response: &str, report: &Report) -> Option<String> {
         report.findings.iter().map(|finding| entry(&finding.place.path)).collect::<Option<_>>()?;
     let list = flagged.first()?.0;
     let mut message: Object = serde_json::from_str(response).ok()?;
+    message.get("jsonrpc")?;
     let mut result: Object = serde_json::from_str(message.get("result")?.get()).ok()?;
     let entries: Vec<&RawValue> = serde_json::from_str(result.get(list)?.get()).ok()?;
-    message.get("jsonrpc")?;
 
     let kept = entries.iter().enumerate().filter(|(index, _)| !flagged.contains(&(list, *index)));
     let kept = to_raw_value(&kept.map(|(_, entry)| entry).collect::<Vec<_>>()).ok()?;
