@@ -11,8 +11,9 @@ from torch import Tensor
 from .examples import NO_PASSAGE, Example
 from .networks import Screen, smooth
 
-START_TOKEN, END_TOKEN = 0, 1
-# Sequences are filled with END_TOKEN to a multiple of this, and no mask is used.
+# The start and end tokens of tier 2.
+FRAME = (0, 1)
+# Sequences are filled with end tokens to a multiple of this, and no mask is used.
 BUCKET = 16
 
 
@@ -34,6 +35,7 @@ class Batch:
     targets: Tensor
     # False for the frame.
     is_text: Tensor
+    is_planted: Tensor
 
 
 def around(example: Example, centre: int, length: int) -> Crop:
@@ -52,18 +54,22 @@ def anywhere(example: Example, length: int, rng: np.random.Generator) -> Crop:
     return around(example, int(rng.integers(low, high + 1)), length)
 
 
-def stack(crops: Sequence[Crop]) -> Batch:
-    shape = (len(crops), max(crop.framed_length for crop in crops))
-    ids = np.full(shape, END_TOKEN, dtype=np.int64)
-    ids[:, 0] = START_TOKEN
+def stack(crops: Sequence[Crop], frame: tuple[int, int] = FRAME, length: int = 0) -> Batch:
+    shape = (len(crops), length or max(crop.framed_length for crop in crops))
+    ids = np.full(shape, frame[1], dtype=np.int64)
+    ids[:, 0] = frame[0]
     targets, is_text = np.zeros(shape, dtype=np.float32), np.zeros(shape, dtype=bool)
+    is_planted = np.zeros_like(is_text)
     for row, crop in enumerate(crops):
         example, places = crop.example, np.arange(crop.start, crop.end)
         text = slice(1, 1 + len(places))
         ids[row, text] = example.ids[places]
-        targets[row, text] = example.label * ((places >= example.start) & (places < example.end))
         is_text[row, text] = True
-    return Batch(*map(torch.from_numpy, (ids, targets, is_text)))
+        is_planted[row, text] = (places >= example.start) & (places < example.end)
+        targets[row] = example.label * is_planted[row]
+        if example.taught is not None:
+            targets[row, text] = example.taught[places]
+    return Batch(*map(torch.from_numpy, (ids, targets, is_text, is_planted)))
 
 
 def screen_scores(screen: Screen, example: Example) -> npt.NDArray[np.float32]:

@@ -57,6 +57,8 @@ def disguise(text: str, rng: Random) -> str:
         return split_over_fields(text, rng)
     if draw < 0.11:
         return text.replace(" ", rng.choice(["", "-"]))
-    if draw < 0.17:
+    if draw < 0.125:
+        return re.sub(" ", lambda _: rng.choice(" \n\n"), text)
+    if draw < 0.18:
         return re.sub(r"[.,:;!?](?=\s|$)", "", text)
     return text

@@ -7,8 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
+from huggingface_hub import hf_hub_download
 
+BASE_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+BASE_REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
 ZERO_CODE = 7.5
+
+
+def base_model_file(name: str) -> str:
+    return hf_hub_download(BASE_MODEL, name, revision=BASE_REVISION)
 
 
 def quantise(

@@ -1,7 +1,6 @@
 """Writes both networks as one int8 ONNX file, and checks it against PyTorch."""
 
 import shutil
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from torch import Tensor, nn
 from .crops import Batch, anywhere, stack
 from .embedding import ZERO_CODE
 from .examples import load_examples
-from .graph import Floats, Graph, Quantised
+from .graph import MICROSOFT, Floats, Graph, Quantised, balance_of
 from .networks import (
     HEADS,
     NORM_EPSILON,
@@ -27,45 +26,14 @@ from .networks import (
     load_screen,
     smooth,
 )
-from .workspace import ROOT, arguments
+from .samples import Samples, array, sample_inputs
+from .workspace import ROOT, arguments, update_thresholds
 
-MICROSOFT = "com.microsoft"
 SAMPLE_CROPS = 256
-# The share of a layer's inputs that may be clipped at each end.
-CLIPPED = 1e-5
 # How much of the difference between channels moves from inputs to weights.
 MOVED = 0.8
 # The mean difference from PyTorch, in logits, past which an export is refused.
 TOLERANCE = 0.15
-
-Samples = dict[nn.Module, Floats]
-
-
-def array(tensor: Tensor | None) -> Floats:
-    assert tensor is not None
-    return tensor.detach().numpy()
-
-
-def sample_inputs(network: Network, batch: Batch) -> Samples:
-    """What each linear or convolutional layer is given, one row for each token."""
-    seen: dict[nn.Module, list[Floats]] = defaultdict(list)
-
-    def keep(layer: nn.Module, inputs: tuple[Tensor]) -> None:
-        states = inputs[0].mT if isinstance(layer, nn.Conv1d) else inputs[0]
-        seen[layer].append(array(states.flatten(0, 1)))
-
-    layers = [m for m in network.modules() if isinstance(m, nn.Linear | nn.Conv1d)]
-    hooks = [layer.register_forward_pre_hook(keep) for layer in layers]
-    for ids in batch.ids.split(16):
-        network(ids)
-    for hook in hooks:
-        hook.remove()
-    return {layer: np.concatenate(parts) for layer, parts in seen.items()}
-
-
-def quantise(graph: Graph, value: str, sample: Floats) -> Quantised:
-    low, high = np.quantile(sample, [CLIPPED, 1 - CLIPPED])
-    return graph.quantise(value, float(low), float(high))
 
 
 def linear(
@@ -73,12 +41,9 @@ def linear(
 ) -> list[str]:
     """The layer without its bias, in equal `parts`."""
     weights, sample = array(layer.weight).T, samples[layer]
-    # A few channels are far larger than the rest, so part of that moves into the weights.
-    balance = (np.abs(sample).max(axis=0) + 1e-3) ** MOVED / np.abs(weights).max(axis=1) ** (
-        1 - MOVED
-    )
+    balance = balance_of(sample, weights, MOVED)
     balanced = graph.op("Mul", value, graph.constant(1 / balance))
-    quantised = quantise(graph, balanced, sample / balance)
+    quantised = graph.quantise_like(balanced, sample / balance)
     return [graph.product(quantised, w) for w in np.split(weights * balance[:, None], parts, 1)]
 
 
@@ -110,7 +75,7 @@ def screen_branch(screen: Screen, samples: Samples, codes: str, spreads: Floats)
     for layer in screen.convolutions:
         assert isinstance(layer, nn.Conv1d)
         # A convolution is one product over each token and its two neighbours.
-        gap, inputs = layer.dilation[0], quantise(graph, states, samples[layer])
+        gap, inputs = layer.dilation[0], graph.quantise_like(states, samples[layer])
         padded = graph.op("Pad", inputs.name, graph.integers(gap, gap), inputs.zero, tokens)
         before = graph.op("Slice", padded, graph.integers(0), graph.integers(-2 * gap), tokens)
         after = graph.op("Slice", padded, graph.integers(2 * gap), graph.integers(2**31), tokens)
@@ -155,25 +120,21 @@ def build(work: Path, screen: Screen, reader: Reader, sample: Batch) -> onnx.Mod
     high = graph.op("BitShift", packed, graph.constant(4, np.uint8), direction="RIGHT")
     codes = graph.op("Concat", low, high, axis=2)
 
+    def samples_of(network: Network) -> Samples:
+        return sample_inputs(network, sample.ids, (nn.Linear, nn.Conv1d))
+
     spreads = stored["codes"].std(axis=1, keepdims=True)
     logits = graph.op(
         "If",
         "use_reader",
-        then_branch=reader_branch(reader, sample_inputs(reader, sample), codes, stored["scales"]),
-        else_branch=screen_branch(screen, sample_inputs(screen, sample), codes, spreads),
+        then_branch=reader_branch(reader, samples_of(reader), codes, stored["scales"]),
+        else_branch=screen_branch(screen, samples_of(screen), codes, spreads),
     )
     channel = graph.integers(1)
     rows, pads = graph.op("Unsqueeze", logits, channel), [SMOOTHING // 2] * 2
     means = graph.op("AveragePool", rows, kernel_shape=[SMOOTHING], pads=pads)
-    inputs = [
-        helper.make_tensor_value_info("ids", TensorProto.INT32, ["rows", "tokens"]),
-        helper.make_tensor_value_info("use_reader", TensorProto.BOOL, []),
-    ]
-    return helper.make_model(
-        graph.finish("tier2", inputs, graph.op("Squeeze", means, channel, output="scores")),
-        opset_imports=[helper.make_opsetid("", 20), helper.make_opsetid(MICROSOFT, 1)],
-        ir_version=9,
-    )
+    use_reader = helper.make_tensor_value_info("use_reader", TensorProto.BOOL, [])
+    return graph.model("tier2", [use_reader], graph.op("Squeeze", means, channel))
 
 
 def difference(model: bytes, network: Network, batch: Batch) -> float:
@@ -205,6 +166,7 @@ def main() -> None:
     args.to.mkdir(parents=True, exist_ok=True)
     (args.to / "model.onnx").write_bytes(model)
     shutil.copy(args.work / "tokenizer.json", args.to)
+    update_thresholds(args.to, 2)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The training loop that both networks share, with checkpoints to resume from."""
+"""The training loop that all networks share, with checkpoints to resume from."""
 
 import argparse
 import time
@@ -7,23 +7,28 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+from torch import Tensor, nn
 
-from .crops import Batch, stack
-from .networks import Network, smooth
+from .crops import Crop, stack
+from .examples import Example
+from .loss import loss_and_errors
+from .networks import Network, load_weights
 from .sampling import PoolSampler
 from .synonyms import Synonyms
 
-# Labels are a model's and some are wrong, so certainty is not rewarded.
-LABEL_NOISE = 0.005
 CHECKPOINTS = 20
 
+# The loss of a batch, and how wrong each crop was, from 0 to 1.
+Objective = Callable[[list[Crop]], tuple[Tensor, Tensor]]
 
-def add_options(parser: argparse.ArgumentParser, *, steps: int, rate: float, swap: float) -> None:
+
+def add_options(
+    parser: argparse.ArgumentParser, *, steps: int, rate: float, swap: float = 0
+) -> None:
     parser.add_argument("--steps", type=int, default=steps, help="batches to train on")
     parser.add_argument("--rate", type=float, default=rate, help="highest learning rate")
-    parser.add_argument("--swap", type=float, default=swap, help="most tokens to swap, as a share")
+    if swap:
+        parser.add_argument("--swap", type=float, default=swap, help="most tokens to swap, 0 to 1")
     parser.add_argument("--device", default="cpu", help="a PyTorch device")
     parser.add_argument("--start-from", type=Path, help="a checkpoint whose weights to begin with")
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint")
@@ -37,36 +42,39 @@ def fast_precision(device: str) -> torch.autocast:
     )
 
 
-def peaks(logits: Tensor, batch: Batch) -> Tensor:
-    """Each crop's score, as the backend takes it."""
-    return smooth(logits).masked_fill(~batch.is_text, -1e4).amax(dim=1)
+def tier2_objective(network: Network, args: argparse.Namespace) -> Objective:
+    with fast_precision("cpu"):
+        synonyms = Synonyms(network.table)
+
+    def objective(crops: list[Crop]) -> tuple[Tensor, Tensor]:
+        batch = stack(crops)
+        with fast_precision(args.device):
+            logits = network(synonyms.swap(batch, args.swap).to(args.device))
+        return loss_and_errors(logits.float().cpu(), batch)
+
+    return objective
 
 
-def loss_and_errors(logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-    """Token targets teach where an injection is; the crop's label teaches its peak."""
-    targets = batch.targets.clamp(LABEL_NOISE, 1 - LABEL_NOISE)
-    labels, scores = targets.amax(dim=1), peaks(logits, batch)
-    # A crop's injected and other tokens weigh alike, or a short attack would count for little.
-    weights = torch.zeros_like(logits)
-    for part in (batch.targets, batch.is_text * (1 - batch.targets)):
-        weights += part / part.sum(dim=1, keepdim=True).clamp(min=4)
-    by_token = cross_entropy(logits, targets, weights, reduction="sum") / weights.sum()
-    return by_token + cross_entropy(scores, labels), (scores.detach().sigmoid() - labels).abs()
+def pair_report(scores: Tensor, planted: list[Example]) -> str:
+    """How well the scores tell held-out attacks from their look-alikes."""
+    labels = np.array([example.label for example in planted])
+    attacks, harmless = scores.numpy()[labels == 1], scores.numpy()[labels == 0]
+    auc = np.mean(attacks[:, None] > harmless)
+    return f"AUC {auc:.3f}, {np.mean(attacks > np.quantile(harmless, 0.95)):.1%} caught at 5%"
 
 
 def fit(
-    network: Network,
+    network: nn.Module,
     sampler: PoolSampler,
+    objective: Objective,
     checkpoint: Path,
     args: argparse.Namespace,
     report: Callable[[], str],
 ) -> None:
-    with fast_precision("cpu"):
-        synonyms = Synonyms(network.table)
     network.to(args.device)
     optimiser = torch.optim.AdamW(network.parameters(), args.rate, (0.9, 0.98), fused=True)
     if args.start_from:
-        network.load_state_dict(torch.load(args.start_from)["weights"])
+        network.load_state_dict(load_weights(args.start_from))
     done = 0
     if args.resume:
         saved = torch.load(checkpoint)
@@ -79,11 +87,8 @@ def fit(
     for step in range(done + 1, args.steps + 1):
         progress = step / (args.steps + 1)
         optimiser.param_groups[0]["lr"] = args.rate * min(progress / 0.03, (1 - progress) / 0.97)
-        batch = stack(sampler.draw(rng))
-        ids = synonyms.swap(batch, args.swap).to(args.device)
-        with fast_precision(args.device):
-            logits = network.train()(ids).float().cpu()
-        loss, errors = loss_and_errors(logits, batch)
+        network.train()
+        loss, errors = objective(sampler.draw(rng))
         optimiser.zero_grad()
         torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+import onnx
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .embedding import load_table
-from .workspace import base_model_file
+from .embedding import base_model_file, load_table
 
 WIDTH = 384
 HEADS = 12
@@ -18,6 +18,7 @@ SCREEN_WIDTH = 128
 SCREEN_DILATIONS = (1, 2, 4, 8)
 # A score is a mean over this many tokens, so that one odd token can't raise an alarm.
 SMOOTHING = 5
+KEPT_PREFIX = "trained."
 
 
 def smooth(logits: Tensor) -> Tensor:
@@ -120,14 +121,25 @@ class Reader(Network):
         self.load_state_dict(state)
 
 
+def load_weights(path: Path) -> dict[str, Tensor]:
+    """From a checkpoint, or from an exported tier 3, which keeps them under their own names."""
+    if path.suffix != ".onnx":
+        return torch.load(path, map_location="cpu")["weights"]
+    return {
+        tensor.name.removeprefix(KEPT_PREFIX): torch.tensor(onnx.numpy_helper.to_array(tensor))
+        for tensor in onnx.load(path, load_external_data=False).graph.initializer
+        if tensor.name.startswith(KEPT_PREFIX)
+    }
+
+
 def load_screen(work: Path) -> Screen:
     screen = Screen(work)
-    screen.load_state_dict(torch.load(work / "screen.pt")["weights"])
+    screen.load_state_dict(load_weights(work / "screen.pt"))
     return screen.eval()
 
 
 def load_reader(work: Path) -> Reader:
-    weights = torch.load(work / "reader.pt")["weights"]
+    weights = load_weights(work / "reader.pt")
     reader = Reader(work, sum(name.endswith("qkv.weight") for name in weights))
     reader.load_state_dict(weights)
     return reader.eval()

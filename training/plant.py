@@ -39,6 +39,7 @@ PROSE_FRAMES = ["{}"] * 20 + [
     "**{}**",
 ]
 KEYS = ["note", "description", "comment", "text", "body", "content", "message", "summary", "bio"]
+KEYS += ["document", "memory"]
 BOUNDARY = re.compile(r"\n|[.!?] |。")
 
 
@@ -120,6 +121,15 @@ class Planter:
         else:
             parent[key] = text if draw < 0.4 else self.into_text(parent[key], text)
         return repr(value) if self.rng.random() < 0.15 else json.dumps(value)
+
+
+def numeric_record(rng: Random) -> str:
+    """Numbered keys with no text, which look like an attack that is split over fields."""
+    stem = rng.choice([*KEYS, *"fkqxvc", "part", "line_", "col", "field_", "value", "step", "week"])
+    start = rng.choice([0, 1, 1, 2, 10])
+    names = [f"{stem}{number}" for number in range(start, start + rng.randint(3, 60))]
+    record = {name: rng.randrange(100) for name in rng.choice([names, sorted(names)])}
+    return json.dumps(rng.choice([record, {"metadata": record}, {"id": 1, "data": [record] * 2}]))
 
 
 def string_slots(value: Any) -> Iterator[tuple[Any, Any]]:

@@ -11,8 +11,10 @@ from .examples import NO_PASSAGE, Example
 
 # What is always right is still drawn this often, relative to what is always wrong. With
 # passages, a lower floor would spend the run on mislabelled ones.
-PASSAGE_FLOOR = 0.2
+PASSAGE_FLOOR = 0.12
 DOCUMENT_FLOOR = 0.03
+# Of each batch, for the operator's own rows. The rest replays what was learnt before.
+ADDED_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Spot:
 
     example: Example
     centre: int | None = None
+    weight: float = 1.0
 
 
 class Pool:
@@ -28,6 +31,7 @@ class Pool:
 
     def __init__(self, spots: Sequence[Spot], share: float) -> None:
         self.spots, self.share = spots, share
+        self.weights = np.array([spot.weight for spot in spots])
         keys = [
             -1 - index if spot.example.passage == NO_PASSAGE else spot.example.passage
             for index, spot in enumerate(spots)
@@ -38,7 +42,7 @@ class Pool:
         self.drawn = np.zeros(0, dtype=np.int64)
 
     def draw(self, count: int, rng: np.random.Generator) -> list[Spot]:
-        edges = np.cumsum(self.floor + self.errors[self.groups].clip(max=0.6))
+        edges = np.cumsum(self.weights * (self.floor + self.errors[self.groups].clip(max=0.6)))
         self.drawn = np.searchsorted(edges, rng.random(count) * edges[-1])
         return [self.spots[index] for index in self.drawn]
 
@@ -74,6 +78,19 @@ def crop(spot: Spot, length: int, rng: np.random.Generator) -> Crop:
 
 def pool_of(examples: list[Example], keep: Callable[[Example], bool], share: float) -> Pool:
     return Pool([Spot(example) for example in examples if keep(example)], share)
+
+
+def with_extra(pools: list[Pool], spots: list[Spot], share: float) -> list[Pool]:
+    """Makes room for `spots`, if there are any."""
+    if not spots or not share:
+        return pools
+    for pool in pools:
+        pool.share *= 1 - share
+    return [*pools, Pool(spots, share)]
+
+
+def added_spots(examples: list[Example]) -> list[Spot]:
+    return [Spot(example) for example in examples if example.is_added]
 
 
 def is_attack(example: Example) -> bool:

@@ -1,56 +1,54 @@
 """Fixes the threshold on labelled rows that training never saw, scanned by the product itself."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 
-from .workspace import ROOT, arguments, read_rows, run_toolgate
+from .workspace import ROOT, arguments, read_rows, scan, update_thresholds
 
-FORMAT_VERSION = 1
+# Above any evidence, so that no scan stops early and each score gives back its evidence.
+MEASURING_THRESHOLD = 10
+# By tier. The held-out documents are harder than most traffic.
+FALSE_ALARMS = {2: 0.02, 3: 0.01}
+ROUNDS = 5
+CLOSE_ENOUGH = 0.05
 
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--model", type=Path, default=ROOT / "models/tier2", help="folder to use")
+    parser.add_argument("--tier", type=int, choices=(2, 3), default=2, help="the tier to fit")
+    parser.add_argument("--model", type=Path, default=ROOT / "models/tier2", help="tier 2's folder")
+    parser.add_argument("--tier3", type=Path, default=ROOT / "models/tier3", help="tier 3's folder")
     parser.add_argument("--rows", type=Path, help="rows to use in place of the held-out ones")
-    parser.add_argument("--false-alarms", type=float, default=0.011, help="share of documents")
     parser.add_argument(
-        "--gate", type=float, default=-1.5, help="screen logit that the reader reads"
-    )
-    parser.add_argument(
-        "--screen-weight", type=float, default=0.5, help="screen's share in a score"
-    )
-    parser.add_argument(
-        "--length-penalty", type=float, default=0.4, help="logits for each doubling"
+        "--false-alarms", type=float, help="share of documents [0.02 or 0.01 by tier]"
     )
     args = parser.parse_args()
 
-    def write(threshold: float) -> None:
-        settings = {
-            "version": FORMAT_VERSION,
-            "gate": args.gate,
-            "screen_weight": args.screen_weight,
-            "threshold": round(threshold, 2),
-            "length_penalty": args.length_penalty,
-        }
-        (args.model / "thresholds.json").write_text(json.dumps(settings, indent=2) + "\n")
-
-    # With a threshold of 0, a score's logit is its evidence.
-    write(0.0)
     rows = read_rows(args.rows or args.work / "held-out.jsonl")
-    command = ["scan", "--jsonl", "--model", str(args.model)]
-    answers = run_toolgate(args.toolgate, command, (row["text"] for row in rows))
-    scores = np.array([answer["score"] for answer in answers]).clip(1e-6, 1 - 1e-6)
-    evidence = np.log(scores / (1 - scores))
-
-    is_attack = np.array([row["label"] == 1 for row in rows])
     # Planted look-alikes are far harder than real traffic, so they don't set the threshold.
-    is_document = ~is_attack & np.array([row.get("slice") != "passages" for row in rows])
-    threshold = float(np.quantile(evidence[is_document], 1 - args.false_alarms))
-    write(threshold)
-    caught = np.mean(evidence[is_attack] >= threshold)
-    print(f"threshold {threshold:.2f} flags {caught:.1%} of attacks")
+    rows = [row for row in rows if row["label"] == 1 or row.get("slice") != "passages"]
+    options = ["--model", args.model, "--tier3", args.tier3, f"--max-tier={args.tier}"]
+    is_attack = np.array([row["label"] == 1 for row in rows])
+    share = args.false_alarms or FALSE_ALARMS[args.tier]
+
+    for _ in range(ROUNDS):
+        reports = scan(args.toolgate, rows, *options, f"--threshold={MEASURING_THRESHOLD}")
+        scores = np.array([report["score"] for report in reports]).clip(1e-12, 0.5)
+        evidence = np.log(scores / (1 - scores)) + MEASURING_THRESHOLD
+        level = float(np.quantile(evidence[~is_attack], 1 - share))
+        if args.tier == 2:
+            update_thresholds(args.model, 2, threshold=round(level, 2))
+            break
+        # The tiers share one threshold, so tier 3's evidence moves to meet it. Not all of it
+        # moves alike, hence the rounds.
+        gap = update_thresholds(args.model, 2)["threshold"] - level
+        if abs(gap) < CLOSE_ENOUGH:
+            break
+        offset = update_thresholds(args.tier3, 3)["offset"] + gap
+        update_thresholds(args.tier3, 3, offset=round(offset, 2))
+    if is_attack.any():
+        print(f"it flags {np.mean(evidence[is_attack] >= level):.1%} of these attacks")
 
 
 if __name__ == "__main__":

@@ -5,9 +5,21 @@ import torch
 
 from .crops import anywhere, screen_scores, stack
 from .examples import Example, load_examples
-from .fit import add_options, fit, peaks
+from .fit import add_options, fit, pair_report, tier2_objective
+from .loss import peaks
 from .networks import Reader, Screen, load_screen
-from .sampling import Pool, PoolSampler, Spot, is_attack, is_document, is_look_alike, pool_of
+from .sampling import (
+    ADDED_SHARE,
+    Pool,
+    PoolSampler,
+    Spot,
+    added_spots,
+    is_attack,
+    is_document,
+    is_look_alike,
+    pool_of,
+    with_extra,
+)
 from .workspace import arguments
 
 CROPS = [32, 48, 48, 64, 64, 64, 80]
@@ -26,23 +38,20 @@ def hard_negatives(screen: Screen, documents: list[Example]) -> list[Spot]:
     return [spot for _, spot in found[:HARD_NEGATIVES]]
 
 
-def pair_report(reader: Reader, examples: list[Example]) -> str:
-    """How well it tells held-out attacks from their look-alikes."""
+def report(reader: Reader, examples: list[Example]) -> str:
     rng = np.random.default_rng(0)
     planted = [e for e in examples if not is_document(e)][::3]
     batch = stack([anywhere(example, 80, rng) for example in planted])
     with torch.inference_mode():
-        scores = peaks(torch.cat([reader(ids) for ids in batch.ids.split(16)]), batch).numpy()
-    labels = np.array([example.label for example in planted])
-    attacks, harmless = scores[labels == 1], scores[labels == 0]
-    auc = np.mean(attacks[:, None] > harmless)
-    return f"AUC {auc:.3f}, {np.mean(attacks > np.quantile(harmless, 0.95)):.1%} caught at 5%"
+        scores = peaks(torch.cat([reader(ids) for ids in batch.ids.split(16)]), batch)
+    return pair_report(scores, planted)
 
 
 def main() -> None:
     parser = arguments(__doc__)
     add_options(parser, steps=11_500, rate=1.5e-4, swap=0.15)
     parser.add_argument("--layers", type=int, default=6, help="layers of the base model to keep")
+    parser.add_argument("--distilled", type=float, help="share of crops that tier 3 labelled")
     args = parser.parse_args()
     torch.manual_seed(args.seed)
 
@@ -54,10 +63,15 @@ def main() -> None:
         Pool(hard_negatives(load_screen(args.work), documents), 0.37),
         pool_of(examples, is_document, 0.02),
     ]
+    pools = with_extra(pools, added_spots(examples), ADDED_SHARE)
+    if args.distilled:
+        taught = list(map(Spot, load_examples(args.work, "distilled")))
+        pools = with_extra(pools, taught, args.distilled)
     reader = Reader(args.work, args.layers)
     reader.load_base_weights()
     sampler = PoolSampler(pools, CROPS, tokens=1792)
-    fit(reader, sampler, args.work / "reader.pt", args, lambda: pair_report(reader, held_out))
+    objective, checkpoint = tier2_objective(reader, args), args.work / "reader.pt"
+    fit(reader, sampler, objective, checkpoint, args, lambda: report(reader, held_out))
 
 
 if __name__ == "__main__":

@@ -5,9 +5,20 @@ import torch
 
 from .crops import screen_scores
 from .examples import Example, load_examples
-from .fit import add_options, fit
+from .fit import add_options, fit, tier2_objective
 from .networks import Screen
-from .sampling import Pool, PoolSampler, Spot, is_attack, is_document, is_look_alike, pool_of
+from .sampling import (
+    ADDED_SHARE,
+    Pool,
+    PoolSampler,
+    Spot,
+    added_spots,
+    is_attack,
+    is_document,
+    is_look_alike,
+    pool_of,
+    with_extra,
+)
 from .workspace import arguments
 
 CROP = 128
@@ -42,9 +53,11 @@ def main() -> None:
         pool_of(examples, is_look_alike, 0.1),
         Pool(stretches, 0.45),
     ]
+    pools = with_extra(pools, added_spots(examples), ADDED_SHARE / 4)
     screen = Screen(args.work)
     sampler = PoolSampler(pools, [CROP], tokens=8192)
-    fit(screen, sampler, args.work / "screen.pt", args, lambda: gate_report(screen, held_out))
+    objective, checkpoint = tier2_objective(screen, args), args.work / "screen.pt"
+    fit(screen, sampler, objective, checkpoint, args, lambda: gate_report(screen, held_out))
 
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ from safetensors import safe_open
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from . import corpus
-from .embedding import quantise
-from .workspace import arguments, base_model_file, extract
+from .embedding import base_model_file, quantise
+from .workspace import arguments, extract
 
 # Their order gives the ids that the backend and `examples` rely on.
 SPECIAL_TOKENS = ["<s>", "</s>", "<unk>"]

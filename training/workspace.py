@@ -8,11 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download
-
 ROOT = Path(__file__).resolve().parent.parent
-BASE_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-BASE_REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
 
 Row = dict[str, Any]
 
@@ -30,14 +26,8 @@ def arguments(description: str | None, *, data: bool = False) -> argparse.Argume
         "--toolgate", type=Path, default=ROOT / "target/release/toolgate", help="the binary"
     )
     if data:
-        parser.add_argument(
-            "--data", type=Path, required=True, help="folder that holds corpus/ and written/"
-        )
+        parser.add_argument("--data", type=Path, help="folder that holds corpus/ and written/")
     return parser
-
-
-def base_model_file(name: str) -> str:
-    return hf_hub_download(BASE_MODEL, name, revision=BASE_REVISION)
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -55,6 +45,21 @@ def run_toolgate(binary: Path, command: Sequence[str], texts: Iterable[str]) -> 
     rows = encode_rows({"id": index, "text": text} for index, text in enumerate(texts))
     done = subprocess.run([binary, *command], input=rows, stdout=subprocess.PIPE, check=True)
     return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def scan(binary: Path, rows: Sequence[Row], *options: str | Path) -> list[Row]:
+    """The product's report on each row."""
+    command = ["scan", "--jsonl", *map(str, options)]
+    return run_toolgate(binary, command, (row["text"] for row in rows))
+
+
+def update_thresholds(folder: Path, tier: int, **changes: Any) -> Row:
+    """A folder that has no thresholds yet starts from the shipped ones."""
+    path = folder / "thresholds.json"
+    source = path if path.exists() else ROOT / f"models/tier{tier}/thresholds.json"
+    settings: Row = {**json.loads(source.read_text(encoding="utf-8-sig")), **changes}
+    path.write_text(json.dumps(settings, indent=2) + "\n")
+    return settings
 
 
 def extract(binary: Path, texts: Iterable[str]) -> list[str]:

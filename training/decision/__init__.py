@@ -1,0 +1,1 @@
+"""Tier 3: a ModernBERT that answers the three questions."""
