@@ -37,7 +37,7 @@ static_resources:
                           code:
                             local: { filename: toolgate.wasm }
                           environment_variables:
-                            host_env_keys: [TOOLGATE_TOKEN]
+                            host_env_keys: [TOOLGATE_TOKEN, TOOLGATE_MEMORY_KEYS]
                   - name: envoy.filters.http.router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

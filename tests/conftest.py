@@ -1,5 +1,6 @@
 import pytest
 from programs import own_envoy, serve, up
+from stores import chroma_server
 from upstream import Upstream
 
 
@@ -32,6 +33,12 @@ def portable(upstream, backend, tmp_path_factory):
 @pytest.fixture(params=["held", "portable"])
 def gate(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def chroma(tmp_path_factory):
+    with chroma_server(tmp_path_factory.mktemp("chroma")) as running:
+        yield running
 
 
 @pytest.fixture

@@ -3,14 +3,17 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import httpx2
+import uvicorn
 import yaml
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -30,6 +33,19 @@ def toolgate(*arguments, stdin=b"", env=None):
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert "panicked" not in done.stderr
     return done
+
+
+def rows(*items):
+    return "".join(json.dumps(item) + "\n" for item in items)
+
+
+def answers(done):
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def metric(backend, name):
+    found = re.search(rf"^{re.escape(name)} (\S+)$", backend.http.get("/metrics").text, re.M)
+    return float(found[1]) if found else 0
 
 
 def free_port():
@@ -78,6 +94,21 @@ def running(command, port, env=None, **options):
         process.wait()
 
 
+@contextlib.contextmanager
+def serving(app):
+    port = free_port()
+    config = uvicorn.Config(app, port=port, log_level="error", timeout_graceful_shutdown=1)
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run)
+    thread.start()
+    try:
+        wait_until(lambda: accepts(port))
+        yield port
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
 def up(upstream, *arguments, **options):
     port = free_port()
     command = [BINARY, "up", "--upstream", upstream, "--listen", f"127.0.0.1:{port}", *arguments]
@@ -92,7 +123,9 @@ def serve(*arguments, port=None, env=None):
         yield it
 
 
-def envoy_command(folder, port, upstream_port, backend_port, settings=None, raises_limit=True):
+def envoy_command(
+    folder, port, upstream_port, backend_port, settings=None, raises_limit=True, edit=None
+):
     """Runs envoy/envoy.yaml on other ports, with trailers let through."""
     text = (ROOT / "envoy/envoy.yaml").read_text()
     for example, real in {8080: port, 8000: upstream_port, 9200: backend_port}.items():
@@ -107,6 +140,8 @@ def envoy_command(folder, port, upstream_port, backend_port, settings=None, rais
     if not raises_limit:
         del manager["route_config"]["virtual_hosts"][0]["routes"][0]["request_body_buffer_limit"]
         listener["per_connection_buffer_limit_bytes"] = 32768
+    if edit:
+        edit(listener["filter_chains"][0], manager)
     (folder / "envoy.json").write_text(json.dumps(config))
     assert toolgate("filter", folder / "toolgate.wasm").returncode == 0
     options = ["--disable-hot-restart", "--concurrency", "1", "--log-level", "error"]

@@ -7,15 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from programs import serve, toolgate, wait_until
+from programs import metric, serve, toolgate, wait_until
 from samples import CLEAN, INJECTION, listing
 
 HAS_GPU = Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists()
-
-
-def metric(backend, name):
-    found = re.search(rf"^{re.escape(name)} (\S+)$", backend.http.get("/metrics").text, re.M)
-    return float(found[1]) if found else 0
 
 
 def test_score_says_where_the_injection_is(backend):
@@ -102,15 +97,17 @@ def test_without_a_gpu_cuda_is_an_error_and_auto_says_what_it_chose():
 @pytest.mark.skipif(not HAS_GPU, reason="needs an NVIDIA GPU")
 def test_cuda_agrees_with_the_cpu():
     rows = "\n".join(json.dumps({"text": text}) for text in (CLEAN, INJECTION))
-    cpu, cuda = (toolgate("scan", "--jsonl", "--device", d, stdin=rows) for d in ("cpu", "cuda"))
+    command = ["scan", "--jsonl", "--tier3-reads", "all", "--device"]
+    cpu, cuda = (toolgate(*command, device, stdin=rows) for device in ("cpu", "cuda"))
     for ours, theirs in zip(cpu.stdout.splitlines(), cuda.stdout.splitlines(), strict=True):
         assert json.loads(theirs)["score"] == pytest.approx(json.loads(ours)["score"], abs=0.05)
 
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="needs /proc")
-def test_the_backend_stays_under_300_mb():
-    with serve("--device", "cpu", "--threads", "2") as backend:
+@pytest.mark.parametrize(("tier", "megabytes"), [(2, 300), (3, 1500)])
+def test_the_backend_stays_within_its_memory(tier, megabytes):
+    with serve("--device", "cpu", "--threads", "2", "--max-tier", tier) as backend:
         body = json.dumps(listing(10_000_000))
         assert backend.http.post("/v1/scan", content=body).json()["verdict"] == "allow"
         status = Path(f"/proc/{backend.process.pid}/status").read_text()
-    assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) < 300_000
+    assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) < 1000 * megabytes

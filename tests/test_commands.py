@@ -4,16 +4,8 @@ import json
 import lzma
 
 import pytest
-from programs import toolgate
+from programs import answers, rows, toolgate
 from samples import CLEAN, INJECTION, SECRET
-
-
-def rows(*items):
-    return "".join(json.dumps(item) + "\n" for item in items)
-
-
-def answers(done):
-    return [json.loads(line) for line in done.stdout.splitlines()]
 
 
 def test_scan_shows_where_and_why_and_sets_the_status(tmp_path):
@@ -24,7 +16,7 @@ def test_scan_shows_where_and_why_and_sets_the_status(tmp_path):
 
     done = toolgate("scan", clean, injected)
     assert done.returncode == 1
-    assert all(part in done.stdout for part in ["$.items[1].note", "tier 2", "override", SECRET])
+    assert all(part in done.stdout for part in ["$.items[1].note", "tier 3", "override", SECRET])
 
     done = toolgate("scan", tmp_path / "missing", injected)
     assert done.returncode == 2 and "missing" in done.stderr and "injected.json" in done.stdout
@@ -81,6 +73,14 @@ def test_a_built_in_pattern_decides_only_when_tier_1_is_alone():
     assert [row["verdict"] for row in both] == ["allow", "allow"]
 
 
+def test_numbered_fields_are_not_taken_for_a_split_attack():
+    records = [{f"{stem}{n}": n for n in range(40)} for stem in ("k", "part", "col")]
+    given = rows(*({"text": json.dumps(record)} for record in records))
+    for tier in (2, 3):
+        reports = answers(toolgate("scan", "--jsonl", "--max-tier", tier, stdin=given))
+        assert {report["verdict"] for report in reports} == {"allow"}
+
+
 def test_the_threshold_can_be_moved():
     assert toolgate("scan", "--threshold", 20, stdin=INJECTION).returncode == 0
     assert toolgate("scan", "--threshold", -20, stdin=CLEAN).returncode == 1
@@ -123,3 +123,4 @@ def test_the_demo_shows_both_verdicts():
     done = toolgate("demo")
     assert done.returncode == 0, done.stdout + done.stderr
     assert (done.stdout.count("allowed  "), done.stdout.count("REFUSED  ")) == (4, 4)
+    assert all(word in done.stdout for word in ["signed  ", "UNSIGNED", "DROPPED"])

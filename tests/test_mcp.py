@@ -1,14 +1,10 @@
 """The official MCP client and server, with real Envoy between them."""
 
-import contextlib
-import threading
-
 import pytest
-import uvicorn
 from mcp import Client, MCPError
 from mcp.client.sse import sse_client
 from mcp.server.mcpserver import Context, MCPServer
-from programs import accepts, free_port, own_envoy, serve, up, wait_until
+from programs import own_envoy, serve, serving, up
 from samples import CLEAN, INJECTION, SECRET
 
 pytestmark = pytest.mark.anyio
@@ -40,21 +36,6 @@ def tools():
         return TEXTS[name]
 
     return server
-
-
-@contextlib.contextmanager
-def serving(app):
-    port = free_port()
-    config = uvicorn.Config(app, port=port, log_level="error", timeout_graceful_shutdown=1)
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run)
-    thread.start()
-    try:
-        wait_until(lambda: accepts(port))
-        yield port
-    finally:
-        server.should_exit = True
-        thread.join()
 
 
 @pytest.fixture(scope="module", params=["json", "events"])

@@ -9,9 +9,10 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def respond(self):
-        self.rfile.read(int(self.headers.get("content-length", 0)))
+        asked = self.rfile.read(int(self.headers.get("content-length", 0)))
         self.server.requests.append(self.headers)
         body, status, headers, trailer = self.server.scripts[self.path]
+        body = body(asked) if callable(body) else body
         self.send_response(status)
         for name, value in headers.items():
             self.send_header(name.replace("_", "-"), value)
@@ -54,7 +55,7 @@ class Upstream(ThreadingHTTPServer):
         """Tests break connections on purpose."""
 
     def will_send(self, body, status=200, trailer=False, path=None, **headers):
-        """The path that gives `body`: text, bytes, or an iterable of chunks."""
+        """The path that gives `body`: text, bytes, chunks, or a function of the request's body."""
         path = path or f"/{len(self.scripts)}"
         body = body.encode() if isinstance(body, str) else body
         self.scripts[path] = (body, status, headers, trailer)

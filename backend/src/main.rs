@@ -3,11 +3,13 @@
 mod assets;
 mod classifier;
 mod commands;
+mod endpoint;
+mod evaluation;
 mod gateway;
 mod rows;
 mod scanner;
 mod server;
-mod statistics;
+mod voting;
 
 use std::io::{self, ErrorKind, IsTerminal};
 use std::process::ExitCode;
@@ -32,7 +34,7 @@ fn main() -> ExitCode {
     unsafe { std::env::set_var("ORT_DISABLE_TELEMETRY", "1") };
     let command = Arguments::parse().command;
     start_logging(command.log_level());
-    #[expect(deprecated, reason = "TLS only fetches public files, which are checked by hash")]
+    #[expect(deprecated, reason = "it builds everywhere with only a C compiler")]
     let _ = rustls::crypto::ring::default_provider().install_default();
 
     let status = runtime(command.threads()).map_err(anyhow::Error::from).and_then(|runtime| {

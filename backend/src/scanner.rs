@@ -1,6 +1,7 @@
 //! A whole scan outside Envoy: the filter's own steps, and then the classifier.
 
 use std::fs;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -26,6 +27,15 @@ pub struct Options {
 }
 
 impl Options {
+    pub async fn load(&self) -> Result<Scanner> {
+        Scanner::load(self.patterns()?.1, &self.classifier, Work::default()).await
+    }
+
+    /// Enough rows in work to keep each thread busy and to fill batches.
+    pub fn rows_at_once(&self) -> usize {
+        8 * self.classifier.threads()
+    }
+
     /// The operator's phrases, as written and compiled.
     pub fn patterns(&self) -> Result<(Phrases, Patterns)> {
         let read = || -> Result<_> {
@@ -46,6 +56,18 @@ pub struct Scan {
     pub report: Report,
 }
 
+impl Scan {
+    /// At most `length` characters of the extracted text, on one line.
+    pub fn quote(&self, span: Range<usize>, length: usize) -> String {
+        let words = self.inspection.text().get(span).unwrap_or_default().split_whitespace();
+        let mut quote = words.take(length).collect::<Vec<_>>().join(" ");
+        if let Some((cut, _)) = quote.char_indices().nth(length) {
+            quote.replace_range(cut.., "…");
+        }
+        quote
+    }
+}
+
 pub struct Scanner {
     patterns: Arc<Patterns>,
     /// Without one, tier 1 decides.
@@ -56,10 +78,9 @@ impl Scanner {
     pub async fn load(
         patterns: Patterns,
         options: &classifier::Options,
-        max_tier: u8,
         work: Work,
     ) -> Result<Self> {
-        let classifier = match max_tier {
+        let classifier = match options.max_tier {
             ..=1 => None,
             _ => Some(Classifier::load(options, work).await?),
         };
@@ -67,14 +88,18 @@ impl Scanner {
     }
 
     /// An error is a [`Failure`] if the body is the cause.
-    pub async fn scan(&self, body: Vec<u8>, charset: Option<String>) -> Result<Scan> {
+    pub async fn inspect(&self, body: Vec<u8>, charset: Option<String>) -> Result<Inspection> {
         if body.len() > MAX_BODY_BYTES {
             return Err(Failure::TooLarge { limit: MAX_BODY_BYTES }.into());
         }
         check_charset(&body, charset.as_deref())?;
         let patterns = Arc::clone(&self.patterns);
         let inspect = move || Inspection::new(decode(&body, charset.as_deref()).into(), &patterns);
-        let inspection = spawn_blocking(inspect).await??;
+        Ok(spawn_blocking(inspect).await??)
+    }
+
+    pub async fn scan(&self, body: Vec<u8>, charset: Option<String>) -> Result<Scan> {
+        let inspection = self.inspect(body, charset).await?;
         let verdict = match &self.classifier {
             Some(classifier) if inspection.needs_classifier() => {
                 Some(classifier.score(&inspection.request()).await?)

@@ -55,10 +55,11 @@ impl Inspection {
             .map(|hit| Finding { span: hit.span.clone(), score })
             .take(MAX_FINDINGS)
             .collect();
-        Report::new(self, Tier::Patterns, Verdict { score, findings })
+        Report::new(self, Tier::Patterns, Verdict { score, findings, answers: None })
     }
 
     pub fn by_classifier(&self, verdict: Verdict) -> Report {
-        Report::new(self, Tier::Classifier, verdict)
+        let tier = if verdict.answers.is_some() { Tier::DecisionModel } else { Tier::Classifier };
+        Report::new(self, tier, verdict)
     }
 }

@@ -5,12 +5,15 @@ pub mod exchange;
 pub mod extract;
 pub mod failure;
 pub mod inspection;
+pub mod memory;
 pub mod normalise;
 pub mod patterns;
 pub mod protocol;
+pub mod questions;
 pub mod refusal;
 pub mod report;
 pub mod settings;
+pub mod vote;
 pub mod wire;
 
 #[cfg(test)]

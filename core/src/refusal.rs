@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::failure::Failure;
+use crate::memory::Denial;
 use crate::patterns::Kind;
 use crate::report::Report;
 
@@ -10,6 +11,7 @@ use crate::report::Report;
 pub enum Refusal {
     Flagged(Report),
     Unjudged(Failure),
+    Memory(Denial),
 }
 
 impl Refusal {
@@ -19,6 +21,7 @@ impl Refusal {
             Self::Flagged(report) if report.patterns.contains(&Kind::Deny) => "denied_phrase",
             Self::Flagged(_) => "prompt_injection",
             Self::Unjudged(failure) => failure.code(),
+            Self::Memory(denial) => denial.kind().1,
         }
     }
 
@@ -27,6 +30,7 @@ impl Refusal {
             Self::Flagged(_) => 403,
             Self::Unjudged(failure) if failure.is_permanent() => 502,
             Self::Unjudged(_) => 503,
+            Self::Memory(denial) => denial.kind().0,
         }
     }
 }
@@ -37,17 +41,24 @@ impl From<Failure> for Refusal {
     }
 }
 
+impl From<Denial> for Refusal {
+    fn from(denial: Denial) -> Self {
+        Self::Memory(denial)
+    }
+}
+
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Toolgate withheld this result because ")?;
+        let withheld = "Toolgate withheld this result because";
         match self {
             Self::Flagged(report) if report.patterns.contains(&Kind::Deny) => {
-                f.write_str("it holds a phrase that the operator denies.")
+                write!(f, "{withheld} it holds a phrase that the operator denies.")
             }
             Self::Flagged(report) => {
-                write!(f, "it looks like a prompt injection ({}).", report.reason())
+                write!(f, "{withheld} it looks like a prompt injection ({}).", report.reason())
             }
-            Self::Unjudged(failure) => write!(f, "it could not be checked: {failure}."),
+            Self::Unjudged(failure) => write!(f, "{withheld} it could not be checked: {failure}."),
+            Self::Memory(denial) => write!(f, "Toolgate refused this request because {denial}."),
         }
     }
 }

@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 use crate::extract::{Place, locate};
 use crate::inspection::Inspection;
 use crate::patterns::Kind;
+use crate::questions::Answers;
 use crate::wire::Verdict;
 
 /// A report lists no more findings than this.
@@ -24,6 +25,7 @@ pub enum Decision {
 pub enum Tier {
     Patterns = 1,
     Classifier = 2,
+    DecisionModel = 3,
 }
 
 impl Serialize for Tier {
@@ -41,6 +43,8 @@ pub struct Report {
     /// The kinds of phrase that tier 1 found anywhere in the result.
     pub patterns: BTreeSet<Kind>,
     pub findings: Vec<PlacedFinding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answers: Option<Answers>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -67,7 +71,8 @@ impl Report {
             .map(|(place, found)| PlacedFinding { place, span: found.span, score: found.score })
             .collect();
         let patterns = inspection.hits.iter().map(|hit| hit.kind).collect();
-        Self { verdict: decision, score: verdict.score, tier, patterns, findings }
+        let Verdict { score, answers, .. } = verdict;
+        Self { verdict: decision, score, tier, patterns, findings, answers }
     }
 
     pub fn is_flagged(&self) -> bool {
@@ -77,6 +82,7 @@ impl Report {
     /// Such as `tier 2, score 0.98, patterns: override`.
     pub fn reason(&self) -> String {
         let mut reason = format!("tier {}, score {:.2}", self.tier as u8, self.score);
+        reason.extend(self.answers.map(|answers| format!(", {answers}")));
         if !self.patterns.is_empty() {
             let names: Vec<&str> = self.patterns.iter().map(|kind| kind.name()).collect();
             reason.extend([", patterns: ", &names.join(", ")]);

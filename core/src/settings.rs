@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::memory::MemorySettings;
 use crate::patterns::Phrases;
 use crate::protocol::Protocol;
 
@@ -43,6 +44,7 @@ pub struct Settings {
     /// above its own buffer limit.
     pub buffer_limit_bytes: usize,
     pub patterns: Phrases,
+    pub memory: MemorySettings,
 }
 
 impl Default for Settings {
@@ -54,21 +56,39 @@ impl Default for Settings {
             max_body_bytes: MAX_BODY_BYTES,
             buffer_limit_bytes: PORTABLE_BUFFER_BYTES,
             patterns: Phrases::default(),
+            memory: MemorySettings::default(),
         }
     }
 }
 
 impl Settings {
-    /// Reads and checks a configuration. An empty one gives the defaults.
+    /// An empty configuration gives the defaults.
     pub fn parse(json: &[u8]) -> Result<Self, SettingsError> {
-        let settings: Self =
-            if json.trim_ascii().is_empty() { Self::default() } else { from_json(json)? };
-        if settings.backend_cluster.is_empty() {
+        if json.trim_ascii().is_empty() { Ok(Self::default()) } else { from_json(json) }
+    }
+
+    pub fn check(&self) -> Result<(), SettingsError> {
+        if self.backend_cluster.is_empty() {
             return Err(SettingsError::new("backend_cluster", "must name an Envoy cluster"));
         }
-        check_range("max_body_bytes", settings.max_body_bytes, 1..=MAX_BODY_BYTES)?;
-        check_range("buffer_limit_bytes", settings.buffer_limit_bytes, 4096..=1 << 30)?;
-        Ok(settings)
+        check_range("max_body_bytes", self.max_body_bytes, 1..=MAX_BODY_BYTES)?;
+        check_range("buffer_limit_bytes", self.buffer_limit_bytes, 4096..=1 << 30)?;
+        // Or a route that was meant to be protected would quietly not be.
+        let is_store =
+            matches!(self.protocol, Protocol::Chroma | Protocol::Qdrant | Protocol::Memory);
+        if !is_store && self.memory != MemorySettings::default() {
+            return Err(SettingsError::new(
+                "memory",
+                "needs the protocol chroma, qdrant or memory",
+            ));
+        }
+        if (self.protocol == Protocol::Memory) != self.memory.mapping.is_some() {
+            return Err(SettingsError::new(
+                "memory.mapping",
+                "goes with the protocol memory, which needs it",
+            ));
+        }
+        self.memory.check()
     }
 }
 
@@ -85,7 +105,7 @@ pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, SettingsError> {
     Ok(value)
 }
 
-fn check_range(
+pub(crate) fn check_range(
     field: &str,
     value: usize,
     range: RangeInclusive<usize>,
@@ -119,10 +139,15 @@ mod tests {
             (r#"{"backend_cluster": ""}"#, "backend_cluster: must name"),
             (r#"{"patterns": {"deny": ["a", " "]}}"#, "patterns.deny[1]: is empty"),
             (r#"{"patterns": {"deny": ["<script>alert"]}}"#, "patterns.deny[0]: can't match"),
+            (r#"{"protocol": "chroma"}"#, "memory: TOOLGATE_MEMORY_KEYS is not set"),
+            (r#"{"protocol": "memory"}"#, "memory.mapping: goes with"),
+            (r#"{"memory": {"scan": false}}"#, "memory: needs the protocol"),
+            (r#"{"protocol": "qdrant", "memory": {"vote": {"runs": 1}}}"#, "vote.runs: 1 is not"),
             ("{", "JSON: EOF"),
             ("{} {}", "JSON: trailing"),
         ] {
-            let error = Settings::parse(json.as_bytes()).and_then(Guard::new).err().unwrap();
+            let error =
+                Settings::parse(json.as_bytes()).and_then(|it| Guard::new(it, None)).err().unwrap();
             assert!(error.to_string().starts_with(start), "{json}: {error}");
         }
     }

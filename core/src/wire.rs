@@ -4,9 +4,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
+use crate::questions::Answers;
 use crate::settings::MAX_TEXT_BYTES;
 
 pub const SCORE_PATH: &str = "/v1/score";
@@ -37,6 +39,9 @@ pub struct Verdict {
     pub score: f32,
     /// The stretches that were flagged, in order.
     pub findings: Vec<Finding>,
+    /// Tier 3's answers, if it read any of the text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answers: Option<Answers>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,17 +59,22 @@ impl Verdict {
 
     /// Reads the answer to a callout. `status` is `None` if it broke off.
     pub fn from_reply(status: Option<u16>, body: &[u8]) -> Result<Self, Failure> {
-        match status {
-            Some(200) => serde_json::from_slice(body)
-                .ok()
-                .filter(|verdict: &Self| (0.0..=1.0).contains(&verdict.score))
-                .ok_or(Failure::BackendBroken),
-            Some(401) => Err(Failure::BackendUnauthorised),
-            Some(429) => Err(Failure::BackendFull),
-            // Envoy makes up these two when a connection fails or times out.
-            Some(503) | None => Err(Failure::BackendUnreachable),
-            Some(504) => Err(Failure::BackendSlow),
-            Some(_) => Err(Failure::BackendBroken),
-        }
+        let verdict: Self = parse_reply(status, body)?;
+        (0.0..=1.0).contains(&verdict.score).then_some(verdict).ok_or(Failure::BackendBroken)
+    }
+}
+
+pub(crate) fn parse_reply<T: DeserializeOwned>(
+    status: Option<u16>,
+    body: &[u8],
+) -> Result<T, Failure> {
+    match status {
+        Some(200) => serde_json::from_slice(body).map_err(|_| Failure::BackendBroken),
+        Some(401) => Err(Failure::BackendUnauthorised),
+        Some(429) => Err(Failure::BackendFull),
+        // Envoy makes up these two when a connection fails or times out.
+        Some(503) | None => Err(Failure::BackendUnreachable),
+        Some(504) => Err(Failure::BackendSlow),
+        Some(_) => Err(Failure::BackendBroken),
     }
 }

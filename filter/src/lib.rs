@@ -2,6 +2,7 @@
 
 mod envoy;
 mod http;
+mod locks;
 mod root;
 
 use proxy_wasm::traits::RootContext;

@@ -1,4 +1,4 @@
-//! Fetches a wheel from a Python package index, and checks its hash.
+//! Fetches a file, and checks its hash.
 
 use std::io::Write;
 use std::time::Duration;
@@ -14,11 +14,9 @@ use super::wheels::Wheel;
 const PUBLIC_INDEX: &str = "https://pypi.org/simple";
 const PATIENCE: Duration = Duration::from_secs(180);
 
-pub async fn fetch(wheel: &Wheel, to: &mut impl Write) -> Result<()> {
-    tracing::info!("fetching {}", wheel.file);
-    let client = Client::builder().connect_timeout(PATIENCE).read_timeout(PATIENCE).build()?;
-    let mut response = get(&client, locate(&client, wheel).await?).await?;
-
+pub async fn fetch(url: Url, pinned: &str, to: &mut impl Write) -> Result<()> {
+    let name = url.path().rsplit('/').next().unwrap_or_default().to_owned();
+    let mut response = get(url).await?;
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")?;
     let bar = ProgressBar::new(response.content_length().unwrap_or_default()).with_style(style);
     let mut hash = Sha256::new();
@@ -28,23 +26,24 @@ pub async fn fetch(wheel: &Wheel, to: &mut impl Write) -> Result<()> {
         bar.inc(chunk.len() as u64);
     }
     bar.finish_and_clear();
-    let (found, pinned) = (hex::encode(hash.finalize()), wheel.sha256);
-    ensure!(found == pinned, "{} has the SHA-256 {found}, not the pinned {pinned}", wheel.file);
+    let found = hex::encode(hash.finalize());
+    ensure!(found == pinned, "{name} has the SHA-256 {found}, not the pinned {pinned}");
     Ok(())
 }
 
 /// The wheel's address, from its project's page. Mirrors serve that page as HTML.
-async fn locate(client: &Client, wheel: &Wheel) -> Result<Url> {
+pub async fn locate(wheel: &Wheel) -> Result<Url> {
     let index = std::env::var("PIP_INDEX_URL").unwrap_or_else(|_| PUBLIC_INDEX.into());
     let page = Url::parse(&format!("{}/{}/", index.trim_end_matches('/'), wheel.project))
         .context("PIP_INDEX_URL is not a URL")?;
-    let html = get(client, page.clone()).await?.text().await?;
+    let html = get(page.clone()).await?.text().await?;
     let link = (html.split("href=\"").skip(1))
         .filter_map(|rest| page.join(rest.split('"').next()?).ok())
         .find(|link| link.path().ends_with(&wheel.file));
     link.with_context(|| format!("the package index doesn't list {}", wheel.file))
 }
 
-async fn get(client: &Client, url: Url) -> Result<Response> {
+async fn get(url: Url) -> Result<Response> {
+    let client = Client::builder().connect_timeout(PATIENCE).read_timeout(PATIENCE).build()?;
     Ok(client.get(url).header("accept", "text/html, */*").send().await?.error_for_status()?)
 }

@@ -1,15 +1,22 @@
 //! ONNX Runtime, and the choice of device.
 
-use std::path::Path;
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
 use std::ptr;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ort::environment::Environment;
 use ort::session::Session;
 use ort::value::Tensor;
 use ort::{AsPointer, ep};
+use tokio::sync::OnceCell;
+use tokio::task::spawn_blocking;
 
 use super::queue::{Network, Runtime};
+use crate::assets;
+
+const WEIGHTS_FOLDER: &str = "session.model_external_initializers_file_folder_path";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Device {
@@ -21,7 +28,7 @@ pub enum Device {
 
 impl Device {
     /// Rules out CUDA where there is no driver, before its large library is fetched.
-    pub fn narrow(self) -> Result<Self> {
+    fn narrow(self) -> Result<Self> {
         let has_driver = ["/dev/nvidiactl", "/dev/dxg"].iter().any(|node| Path::new(node).exists());
         match self {
             Self::Cuda if !has_driver => {
@@ -36,75 +43,136 @@ impl Device {
     }
 }
 
-pub struct Onnx {
-    session: Session,
-    is_on_gpu: bool,
+/// ONNX Runtime itself, loaded once for all models.
+pub struct Engine {
+    environment: &'static Environment,
+    device: Device,
 }
 
-impl Onnx {
-    pub fn load(library: &Path, model: &[u8], device: Device) -> Result<Self> {
-        let environment = ort::init_from(library)
-            .map_err(|error| anyhow!("can't load ONNX Runtime: {error}"))?
-            .with_telemetry(false)
-            .build()?;
-        let open = |on_gpu| Self::open(&environment, model, on_gpu);
-        match device {
-            Device::Cpu => open(false).context("can't load the model"),
-            Device::Cuda => open(true).context("--device cuda: can't run the model on CUDA"),
-            Device::Auto => open(true)
-                .inspect(|_| tracing::info!("--device auto chose CUDA"))
-                .or_else(|error| {
-                    tracing::warn!("--device auto chose the CPU, because CUDA failed: {error:#}");
-                    open(false).context("can't load the model")
-                }),
-        }
+impl Engine {
+    pub async fn load(library: Option<&Path>, device: Device) -> Result<Self> {
+        let device = device.narrow()?;
+        // A process can have only one, and `demo` runs two backends.
+        static ENVIRONMENT: OnceCell<Environment> = OnceCell::const_new();
+        let create = async || {
+            let library = match library {
+                Some(path) => path.to_owned(),
+                None => assets::onnxruntime(device != Device::Cpu).await?,
+            };
+            let builder =
+                ort::init_from(library).map_err(|it| anyhow!("can't load ONNX Runtime: {it}"))?;
+            anyhow::Ok(builder.with_telemetry(false).build()?)
+        };
+        let environment = ENVIRONMENT.get_or_try_init(create).await?;
+        Ok(Self { environment, device })
     }
 
-    fn open(environment: &Environment, model: &[u8], is_on_gpu: bool) -> Result<Self> {
+    /// `weights` is the folder of any file that the model points into. Each of `networks` is tried.
+    pub async fn open(
+        self: &Arc<Self>,
+        model: Cow<'static, [u8]>,
+        weights: Option<PathBuf>,
+        networks: &'static [Network],
+    ) -> Result<Onnx> {
+        let engine = Arc::clone(self);
+        let open_on_best_device = move || {
+            let open = |on_gpu| {
+                let onnx = engine.open_on(&model, weights.as_deref(), on_gpu)?;
+                networks.iter().try_for_each(|&it| onnx.run(it, vec![0; 16], 1).map(drop))?;
+                anyhow::Ok(onnx)
+            };
+            match engine.device {
+                Device::Cpu => open(false).context("can't load the model"),
+                Device::Cuda => open(true).context("--device cuda: can't run the model on CUDA"),
+                Device::Auto => open(true)
+                    .inspect(|_| tracing::info!("--device auto chose CUDA"))
+                    .or_else(|error| {
+                        tracing::warn!(
+                            "--device auto chose the CPU, because CUDA failed: {error:#}"
+                        );
+                        open(false).context("can't load the model")
+                    }),
+            }
+        };
+        spawn_blocking(open_on_best_device).await?
+    }
+
+    fn open_on(&self, model: &[u8], weights: Option<&Path>, is_on_gpu: bool) -> Result<Onnx> {
         let cuda = is_on_gpu.then(|| ep::CUDA::default().build().error_on_failure());
         let message = |error| anyhow!("{error}");
         // Each of our threads runs a batch of its own, and shapes vary too much to plan memory.
-        let session = Session::builder(environment)?
+        let mut builder = Session::builder(self.environment)?
             .with_intra_threads(1)
             .map_err(message)?
             .with_memory_pattern(false)
             .map_err(message)?
             .with_execution_providers(cuda.as_slice())
-            .map_err(message)?
-            .commit_from_memory(model)?;
-        let onnx = Self { session, is_on_gpu };
-        for network in [Network::Screen, Network::Reader] {
-            onnx.run(network, vec![0; 16], 1)?;
+            .map_err(message)?;
+        if let Some(folder) = weights {
+            let folder = folder.to_str().context("the weights' path is not UTF-8")?;
+            builder = builder.with_config_entry(WEIGHTS_FOLDER, folder).map_err(message)?;
         }
-        Ok(onnx)
+        Ok(Onnx { session: builder.commit_from_memory(model)?, is_on_gpu })
     }
+}
 
-    /// A CPU gains little from large batches, and they would delay other callers.
-    pub fn token_budget(&self) -> usize {
-        if self.is_on_gpu { 16_384 } else { 320 }
+/// Loading tier 3 frees some hundreds of megabytes, which glibc would keep.
+pub fn release_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, and locks the heap itself.
+    unsafe {
+        libc::malloc_trim(0);
     }
+}
+
+pub struct Onnx {
+    session: Session,
+    pub is_on_gpu: bool,
 }
 
 impl Runtime for Onnx {
     fn run(&self, network: Network, ids: Vec<i32>, rows: usize) -> Result<Vec<f32>> {
-        let shape = [rows, ids.len() / rows];
-        let mut scores = Tensor::from_array((shape, vec![0.0_f32; ids.len()]))?;
-        let ids = Tensor::from_array((shape, ids))?;
-        let use_reader = Tensor::from_array(((), vec![network == Network::Reader]))?;
+        let shape = [rows, ids.len() / rows, network.outputs()];
+        match network {
+            Network::Decider => self.scores(ids, None, &shape),
+            // Tier 2 has one output for each token, and no axis for it.
+            _ => self.scores(ids, Some(network == Network::Reader), &shape[..2]),
+        }
+    }
+}
+
+impl Onnx {
+    /// A CPU gains little from large batches, and they would delay other callers.
+    pub fn token_budget(&self, on_cpu: usize) -> usize {
+        if self.is_on_gpu { 16_384 } else { on_cpu }
+    }
+
+    /// `shape` is that of the output, and starts with the number of rows in `ids`.
+    pub fn scores(
+        &self,
+        ids: Vec<i32>,
+        use_reader: Option<bool>,
+        shape: &[usize],
+    ) -> Result<Vec<f32>> {
+        let mut scores =
+            Tensor::from_array((shape.to_vec(), vec![0.0_f32; shape.iter().product()]))?;
+        let ids = Tensor::from_array(([shape[0], ids.len() / shape[0]], ids))?;
+        let input_count = 1 + usize::from(use_reader.is_some());
+        let use_reader = Tensor::from_array(((), vec![use_reader.unwrap_or_default()]))?;
 
         let (input_names, inputs) =
             ([c"ids".as_ptr(), c"use_reader".as_ptr()], [ids.ptr(), use_reader.ptr()]);
         let (output_names, mut outputs) = ([c"scores".as_ptr()], [scores.ptr_mut()]);
         // `Session::run` is exclusive, which would cost a copy of the weights for each thread.
-        // SAFETY: ONNX Runtime allows concurrent `Run` calls on one session. The arrays have the
-        // lengths given and outlive the call, and it checks the tensors' types and shapes.
+        // SAFETY: ONNX Runtime allows concurrent `Run` calls on one session. The arrays have at
+        // least the lengths given and outlive the call, and it checks the tensors' shapes.
         unsafe {
             ort::Error::result_from_status((ort::api().Run)(
                 self.session.ptr().cast_mut(),
                 ptr::null(),
                 input_names.as_ptr(),
                 inputs.as_ptr(),
-                inputs.len(),
+                input_count,
                 output_names.as_ptr(),
                 outputs.len(),
                 outputs.as_mut_ptr(),

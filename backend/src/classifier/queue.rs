@@ -13,8 +13,6 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::sync::oneshot;
 
-const START_TOKEN: i32 = 0;
-const END_TOKEN: i32 = 1;
 /// Sequences are filled with end tokens to a multiple of this, as in training.
 const BUCKET: usize = 16;
 
@@ -22,10 +20,23 @@ const BUCKET: usize = 16;
 pub enum Network {
     Screen,
     Reader,
+    Decider,
+}
+
+impl Network {
+    /// The start and end tokens.
+    fn frame(self) -> (i32, i32) {
+        if self == Self::Decider { (50_281, 50_282) } else { (0, 1) }
+    }
+
+    /// The logits for each token.
+    pub fn outputs(self) -> usize {
+        if self == Self::Decider { 6 } else { 1 }
+    }
 }
 
 pub trait Runtime: Send + Sync + 'static {
-    /// One logit for each of `ids`, which holds `rows` sequences of equal length.
+    /// The logits for each of `ids`, which holds `rows` sequences of equal length.
     fn run(&self, network: Network, ids: Vec<i32>, rows: usize) -> Result<Vec<f32>>;
 }
 
@@ -66,12 +77,14 @@ impl Queue {
         }
         let mut line = VecDeque::new();
         let mut answers = Vec::new();
+        let ((start, end), outputs) = (network.frame(), network.outputs());
         for ids in sequences {
-            let mut framed = [&[START_TOKEN], *ids].concat();
-            framed.resize(framed.len().next_multiple_of(BUCKET), END_TOKEN);
+            let mut framed = [&[start], *ids].concat();
+            framed.resize(framed.len().next_multiple_of(BUCKET), end);
             let (reply, answer) = oneshot::channel();
             line.push_back(Sequence { network, framed, reply });
-            answers.push(async { Ok(answer.await??[1..=ids.len()].to_vec()) });
+            answers
+                .push(async move { Ok(answer.await??[outputs..][..ids.len() * outputs].to_vec()) });
         }
         self.lines().push_back(line);
         self.schedule();
@@ -121,7 +134,7 @@ impl Queue {
 
     fn run(&self, batch: Vec<Sequence>) {
         let Some(first) = batch.first() else { return };
-        let (network, length) = (first.network, first.framed.len());
+        let (network, length) = (first.network, first.framed.len() * first.network.outputs());
         let ids: Vec<i32> = batch.iter().flat_map(|sequence| &sequence.framed).copied().collect();
         self.work.batches.get_or_create(&[("network", network)]).inc();
         self.work.tokens.get_or_create(&[("network", network)]).inc_by(ids.len() as u64);

@@ -1,17 +1,23 @@
 //! The command line. Each command has a file.
 
+mod calibrate;
+mod certificate;
 mod demo;
 mod eval;
 mod extract;
 mod filter;
+mod memory;
+mod questions;
 mod scan;
 mod serve;
 mod up;
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{self, Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::signal::unix::{SignalKind, signal};
+use toolgate_core::protocol::Protocol;
 
 /// The exit status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +39,15 @@ pub enum Command {
     Scan(scan::Scan),
     /// Measure recall, false alarms and AUC on labelled rows
     Eval(eval::Eval),
+    /// Fit the threshold to your own clean traffic
+    Calibrate(calibrate::Calibrate),
+    /// Make keys, and enrol, rotate and list a memory store's records
+    #[command(subcommand)]
+    Memory(memory::Memory),
+    /// Show the bound of a sampling vote, or find settings that meet one
+    Certificate(certificate::Certificate),
+    /// Show tier 3's three questions, as a System One request has them
+    Questions,
     /// Show the text that the tiers read in a body
     Extract(extract::Extract),
     /// Write the Wasm filter to a file, for an Envoy of your own
@@ -47,6 +62,10 @@ impl Command {
             Self::Serve(command) => command.run().await,
             Self::Scan(command) => command.run().await,
             Self::Eval(command) => command.run().await,
+            Self::Calibrate(command) => command.run().await,
+            Self::Memory(command) => command.run().await,
+            Self::Certificate(command) => command.run(),
+            Self::Questions => questions::run(),
             Self::Extract(command) => command.run().await,
             Self::Filter(command) => command.run(),
         }
@@ -57,9 +76,13 @@ impl Command {
             Self::Demo(command) => &command.gateway.scanner,
             Self::Up(command) => &command.gateway.scanner,
             Self::Serve(command) => &command.scanner,
-            Self::Scan(command) => &command.tiers.scanner,
-            Self::Eval(command) => &command.tiers.scanner,
-            Self::Extract(_) | Self::Filter(_) => return 1,
+            Self::Scan(command) => &command.scanner,
+            Self::Eval(command) => &command.scanner,
+            Self::Calibrate(command) => &command.scanner,
+            Self::Memory(command) => return command.threads(),
+            Self::Certificate(_) | Self::Questions | Self::Extract(_) | Self::Filter(_) => {
+                return 1;
+            }
         };
         scanner.classifier.threads()
     }
@@ -75,6 +98,25 @@ pub fn socket_address(text: &str) -> Result<SocketAddr> {
     // Clients that are told `localhost` can all reach IPv4.
     let address = addresses.and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
     address.context("expected a host and a port, such as 127.0.0.1:8080")
+}
+
+fn protocol(name: &str) -> serde_json::Result<Protocol> {
+    serde_json::from_value(name.into())
+}
+
+/// Fails before a long run rather than after it, and keeps the rows from being overwritten.
+fn check_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
+    let name = output.display();
+    let has_folder = path::absolute(output)?.parent().is_some_and(Path::is_dir);
+    ensure!(
+        has_folder && !output.is_dir(),
+        "can't write {name}: expected a file in a folder that exists"
+    );
+    if let Ok(output) = output.canonicalize() {
+        let is_input = inputs.iter().any(|input| input.canonicalize().is_ok_and(|it| it == output));
+        ensure!(!is_input, "can't write {name}: it is one of the inputs");
+    }
+    Ok(())
 }
 
 /// Completes on Ctrl-C or SIGTERM, from now on.

@@ -10,34 +10,10 @@ use serde_json::value::RawValue;
 use toolgate_core::report::{Decision, Report};
 
 use super::Status;
-use crate::classifier::Work;
 use crate::rows::{self, Input, Line, Row};
 use crate::scanner::{self, Scanner};
 
 const QUOTED_CHARACTERS: usize = 160;
-
-/// What `scan` and `eval` share.
-#[derive(clap::Args)]
-pub struct Tiers {
-    /// Stop after this tier. With 1, the patterns decide alone [default: use all]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=3))]
-    max_tier: Option<u8>,
-    #[command(flatten)]
-    pub scanner: scanner::Options,
-}
-
-impl Tiers {
-    pub async fn load(&self) -> Result<Scanner> {
-        let (_, patterns) = self.scanner.patterns()?;
-        let max_tier = self.max_tier.unwrap_or(u8::MAX);
-        Scanner::load(patterns, &self.scanner.classifier, max_tier, Work::default()).await
-    }
-
-    /// Enough rows in work to keep each thread busy and to fill batches.
-    pub fn rows_at_once(&self) -> usize {
-        8 * self.scanner.classifier.threads()
-    }
-}
 
 #[derive(clap::Args)]
 pub struct Scan {
@@ -49,7 +25,7 @@ pub struct Scan {
     #[arg(long)]
     jsonl: bool,
     #[command(flatten)]
-    pub tiers: Tiers,
+    pub scanner: scanner::Options,
 }
 
 #[derive(Serialize)]
@@ -73,9 +49,9 @@ enum Outcome {
 
 impl Scan {
     pub async fn run(self) -> Result<Status> {
-        let (scanner, inputs) = (self.tiers.load().await?, Input::all(&self.files));
+        let (scanner, inputs) = (self.scanner.load().await?, Input::all(&self.files));
         if self.jsonl {
-            scan_rows(&scanner, inputs, self.tiers.rows_at_once()).await
+            scan_rows(&scanner, inputs, self.scanner.rows_at_once()).await
         } else {
             scan_bodies(&scanner, inputs).await
         }
@@ -102,11 +78,7 @@ fn show(input: &Input, scan: &scanner::Scan) -> io::Result<Status> {
         if report.is_flagged() { ("flag ", Status::Flagged) } else { ("allow", Status::Clean) };
     writeln!(out, "{word} {input} ({})", report.reason())?;
     for finding in &report.findings {
-        let text = scan.inspection.text().get(finding.span.clone()).unwrap_or_default();
-        let mut quote = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        if let Some((cut, _)) = quote.char_indices().nth(QUOTED_CHARACTERS) {
-            quote.replace_range(cut.., "…");
-        }
+        let quote = scan.quote(finding.span.clone(), QUOTED_CHARACTERS);
         writeln!(out, "      {}: {quote}", finding.place)?;
     }
     Ok(status)

@@ -7,8 +7,8 @@ use anyhow::Result;
 use toolgate_core::wire::TOKEN_VARIABLE;
 
 use super::{Status, interruption, socket_address};
-use crate::scanner;
 use crate::server::{DEFAULT_QUEUE_MIB, Server};
+use crate::{scanner, voting};
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -20,14 +20,25 @@ pub struct Serve {
     queue: u16,
     #[command(flatten)]
     pub scanner: scanner::Options,
+    #[command(flatten)]
+    voting: voting::Options,
 }
 
 impl Serve {
     pub async fn run(self) -> Result<Status> {
         let token = env::var_os(TOKEN_VARIABLE).map(|token| token.to_string_lossy().trim().into());
-        let server = Server::bind(self.listen, token, self.queue).await?;
+        let mut server = Server::bind(self.listen, token, self.queue).await?;
+        server.bind_relay(&self.voting, false).await?;
         let (_, patterns) = self.scanner.patterns()?;
-        let (address, loaded) = (server.address()?, server.load(patterns, self.scanner.classifier));
+        let (address, loaded) = (
+            server.address()?,
+            server.load(
+                patterns,
+                self.scanner.classifier,
+                self.voting,
+                voting::keys_in_environment(),
+            ),
+        );
         let mut serving = std::pin::pin!(server.run(interruption()?));
         tokio::select! {
             loaded = loaded => loaded?,

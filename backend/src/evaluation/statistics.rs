@@ -1,14 +1,23 @@
-//! Rates and AUC, each with its 95% interval.
+//! Rates and AUC with their 95% intervals, calibration error, and what a sample can support.
 
 use serde::Serialize;
 
 const Z: f64 = 1.96;
+const DOUBT: f64 = 0.05;
+const BINS: usize = 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Estimate {
     pub value: f64,
     pub low: f64,
     pub high: f64,
+}
+
+impl Estimate {
+    pub fn percent(self) -> String {
+        let [value, low, high] = [self.value, self.low, self.high].map(|share| 100.0 * share);
+        format!("{value:.1}% ({low:.1}-{high:.1})")
+    }
 }
 
 /// With Wilson's interval, which stays honest near 0 and 1.
@@ -43,6 +52,57 @@ pub fn auc(attacks: &[f32], clean: &[f32]) -> Option<Estimate> {
     Some(Estimate { value, low: (value - reach).max(0.0), high: (value + reach).min(1.0) })
 }
 
+/// The most failures in `trials` that still show a rate under `target`, with 95% confidence.
+pub fn most_failures(trials: usize, target: f64) -> Option<usize> {
+    // Logarithms, because the first terms of a large sample's binomial are too small for a float.
+    let (mut log_term, mut chance) = (trials as f64 * (-target).ln_1p(), 0.0);
+    let is_unlikely = |&failures: &usize| {
+        chance += log_term.exp();
+        log_term +=
+            ((trials - failures) as f64 / (failures + 1) as f64 * target / (1.0 - target)).ln();
+        chance <= DOUBT
+    };
+    (0..trials).take_while(is_unlikely).last()
+}
+
+/// The fewest trials for which [`most_failures`] has an answer.
+pub fn smallest_sample(target: f64) -> f64 {
+    (DOUBT.ln() / (-target).ln_1p()).ceil()
+}
+
+/// How often guesses came true, against the probability that each was given.
+#[derive(Serialize)]
+pub struct Reliability {
+    pub rows: usize,
+    /// The mean gap between the two, over ten bins of equal width.
+    pub calibration_error: f64,
+    #[serde(skip)]
+    pub bins: Vec<Bin>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Bin {
+    pub rows: usize,
+    pub promised: f64,
+    pub found: f64,
+}
+
+impl Reliability {
+    pub fn new(guesses: impl Iterator<Item = (f32, bool)>) -> Option<Self> {
+        let mut bins = vec![Bin::default(); BINS];
+        for (probability, came_true) in guesses {
+            let bin = &mut bins[((probability * BINS as f32) as usize).min(BINS - 1)];
+            bin.rows += 1;
+            bin.promised += (f64::from(probability) - bin.promised) / bin.rows as f64;
+            bin.found += (f64::from(came_true) - bin.found) / bin.rows as f64;
+        }
+        bins.retain(|bin| bin.rows > 0);
+        let rows: usize = bins.iter().map(|bin| bin.rows).sum();
+        let gaps: f64 = bins.iter().map(|it| it.rows as f64 * (it.promised - it.found).abs()).sum();
+        (rows > 0).then(|| Self { rows, calibration_error: gaps / rows as f64, bins })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -56,6 +116,20 @@ mod tests {
         assert_eq!(rounded(rate(0, 20)), Some([0.0, 0.0, 0.161]));
         assert_eq!(rounded(rate(81, 263)), Some([0.308, 0.255, 0.366]));
         assert_eq!(rate(0, 0), None);
+    }
+
+    #[test]
+    fn a_target_needs_about_three_rows_for_each_that_may_fail() {
+        assert_eq!(smallest_sample(0.01), 299.0);
+        let allowed = [0, 298, 299, 1000, 1_000_000].map(|trials| most_failures(trials, 0.01));
+        assert_eq!(allowed, [None, None, Some(0), Some(4), Some(9836)]);
+    }
+
+    #[test]
+    fn calibration_error_weighs_each_bin_by_its_rows() {
+        let guesses = [(1.0, true), (1.0, true), (0.5, true), (0.5, true)];
+        assert_eq!(Reliability::new(guesses.into_iter()).unwrap().calibration_error, 0.25);
+        assert!(Reliability::new([].into_iter()).is_none());
     }
 
     #[test]

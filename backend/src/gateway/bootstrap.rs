@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use toolgate_core::memory::KEYS_VARIABLE;
 use toolgate_core::settings::Settings;
 use toolgate_core::wire::TOKEN_VARIABLE;
 
@@ -81,7 +82,7 @@ impl Bootstrap<'_> {
             "vm_config": {
                 "runtime": "envoy.wasm.runtime.v8",
                 "code": {"local": {"filename": self.filter.to_string_lossy()}},
-                "environment_variables": {"host_env_keys": [TOKEN_VARIABLE]},
+                "environment_variables": {"host_env_keys": [TOKEN_VARIABLE, KEYS_VARIABLE]},
             },
         });
         Ok(extension("filters.http.wasm.v3.Wasm", json!({"config": config})))

@@ -12,12 +12,14 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result, anyhow, bail};
 use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
+use toolgate_core::exchange::Guard;
+use toolgate_core::memory::KEYS_VARIABLE;
 use toolgate_core::protocol::Protocol;
 use toolgate_core::settings::{MAX_BODY_BYTES, Settings};
 use toolgate_core::wire::TOKEN_VARIABLE;
 
 use crate::server::{DEFAULT_QUEUE_MIB, Server};
-use crate::{assets, scanner};
+use crate::{assets, scanner, voting};
 use bootstrap::Bootstrap;
 pub use upstream::Upstream;
 
@@ -41,6 +43,9 @@ pub struct Route {
     pub listen: SocketAddr,
     pub upstream: Upstream,
     pub protocol: Protocol,
+    pub voting: voting::Options,
+    /// For a memory store.
+    pub keys: Option<String>,
 }
 
 /// Envoy is killed when this is dropped.
@@ -58,14 +63,25 @@ impl Gateway {
             hold_headers: true,
             buffer_limit_bytes: MAX_BODY_BYTES,
             patterns: phrases,
+            memory: route.voting.settings()?,
             ..Settings::default()
         };
+        // The filter would find these faults too, but only after the models have loaded.
+        Guard::new(settings.clone(), route.keys.as_deref())?;
         free_address(route.listen)?;
         let token = hex::encode(rand::random::<[u8; 32]>());
-        let server =
+        let mut server =
             Server::bind(options.backend_listen, Some(token.clone()), DEFAULT_QUEUE_MIB).await?;
-        let (backend, loaded) =
-            (server.address()?, server.load(patterns, options.scanner.classifier.clone()));
+        server.bind_relay(&route.voting, true).await?;
+        let (backend, loaded) = (
+            server.address()?,
+            server.load(
+                patterns,
+                options.scanner.classifier.clone(),
+                route.voting.clone(),
+                route.keys.clone(),
+            ),
+        );
         tokio::spawn(server.run(std::future::pending()));
         loaded.await?;
         tracing::info!("the backend's metrics are at http://{backend}/metrics");
@@ -87,6 +103,7 @@ impl Gateway {
             .args(["--log-level", log_level])
             .args(["--concurrency", &options.scanner.classifier.threads().min(8).to_string()])
             .env(TOKEN_VARIABLE, token)
+            .envs(route.keys.iter().map(|keys| (KEYS_VARIABLE, keys)))
             .spawn()
             .with_context(|| format!("can't run Envoy at {}", program.display()))?;
 

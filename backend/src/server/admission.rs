@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use axum::body::HttpBody;
+use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::http::header::AUTHORIZATION;
 use futures_util::StreamExt;
@@ -18,15 +18,14 @@ const SMALLEST_CHARGE: usize = 8 << 10;
 const UPLOAD_TIME: Duration = Duration::from_secs(30);
 
 pub struct Admission {
-    authorization: Option<String>,
+    token: Option<String>,
     room: Semaphore,
     capacity: usize,
 }
 
 impl Admission {
     pub fn new(token: Option<String>, capacity: usize) -> Self {
-        let authorization = token.map(|token| format!("Bearer {token}"));
-        Self { authorization, room: Semaphore::new(capacity), capacity }
+        Self { token, room: Semaphore::new(capacity), capacity }
     }
 
     pub fn queued_bytes(&self) -> usize {
@@ -39,10 +38,22 @@ impl Admission {
         request: Request,
         limit: usize,
     ) -> Result<(Vec<u8>, SemaphorePermit<'_>), ApiError> {
-        let declared = request.body().size_hint().exact().map(|size| size as usize);
-        let room = self.authorise(&request).and_then(|()| self.reserve(declared, limit));
+        let given = request.headers().get(AUTHORIZATION);
+        let allowed = self.check_token(given.and_then(|it| it.as_bytes().strip_prefix(b"Bearer ")));
+        self.read(allowed, request.into_body(), limit).await
+    }
+
+    /// The same, for a caller whose token has been looked at.
+    pub async fn read(
+        &self,
+        allowed: Result<(), ApiError>,
+        body: Body,
+        limit: usize,
+    ) -> Result<(Vec<u8>, SemaphorePermit<'_>), ApiError> {
+        let declared = body.size_hint().exact().map(|size| size as usize);
+        let room = allowed.and_then(|()| self.reserve(declared, limit));
         // A refused body is read too: Envoy reports an answer in mid-upload as a broken connection.
-        let mut chunks = request.into_body().into_data_stream();
+        let mut chunks = body.into_data_stream();
         let read = async {
             let mut body = Vec::with_capacity(declared.filter(|_| room.is_ok()).unwrap_or(0));
             let mut size = 0;
@@ -62,9 +73,8 @@ impl Admission {
         Ok((body.map_err(|_| ApiError::Late)??, permit))
     }
 
-    fn authorise(&self, request: &Request) -> Result<(), ApiError> {
-        let Some(expected) = &self.authorization else { return Ok(()) };
-        let given = request.headers().get(AUTHORIZATION).map(|value| value.as_bytes());
+    pub fn check_token(&self, given: Option<&[u8]>) -> Result<(), ApiError> {
+        let Some(expected) = &self.token else { return Ok(()) };
         let matches = given.unwrap_or_default().ct_eq(expected.as_bytes());
         if matches.into() { Ok(()) } else { Err(ApiError::Unauthorised) }
     }
@@ -107,7 +117,7 @@ mod tests {
     async fn a_stalled_upload_gives_its_room_back() {
         let admission = Admission::new(None, 100_000);
         let stalled = futures_util::stream::pending::<std::io::Result<Vec<u8>>>();
-        let request = Request::new(axum::body::Body::from_stream(stalled));
+        let request = Request::new(Body::from_stream(stalled));
         assert!(matches!(admission.admit(request, 1000).await, Err(ApiError::Late)));
         assert_eq!(admission.queued_bytes(), 0);
     }

@@ -6,6 +6,9 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 use toolgate_core::failure::Failure;
 
+use crate::endpoint::RemoteFailure;
+use crate::voting::LLM;
+
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {
     #[error("the request lacks the right bearer token")]
@@ -20,6 +23,10 @@ pub enum ApiError {
     Loading,
     #[error("the deadline has passed")]
     Late,
+    #[error("{0}")]
+    Unanswerable(String),
+    #[error("{0}")]
+    Remote(RemoteFailure),
     #[error("{0:#}")]
     Internal(anyhow::Error),
 }
@@ -37,6 +44,15 @@ impl ApiError {
             Self::Full => (StatusCode::TOO_MANY_REQUESTS, "full"),
             Self::Loading => (StatusCode::SERVICE_UNAVAILABLE, "loading"),
             Self::Late => (StatusCode::GATEWAY_TIMEOUT, "late"),
+            Self::Unanswerable(_) => (StatusCode::UNPROCESSABLE_ENTITY, "unanswerable"),
+            Self::Remote(failure) => {
+                // These are about the caller's own key or request, which its client acts on.
+                let is_callers = |it: &StatusCode| failure.role == LLM && it.is_client_error();
+                (
+                    failure.status.filter(is_callers).unwrap_or(StatusCode::BAD_GATEWAY),
+                    "remote_failed",
+                )
+            }
             Self::Internal(_) => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
         }
     }
@@ -44,13 +60,15 @@ impl ApiError {
 
 impl From<anyhow::Error> for ApiError {
     fn from(error: anyhow::Error) -> Self {
-        error.downcast().map_or_else(Self::Internal, Self::Unjudgeable)
+        let other =
+            |error: anyhow::Error| error.downcast().map_or_else(Self::Internal, Self::Remote);
+        error.downcast().map_or_else(other, Self::Unjudgeable)
     }
 }
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        if let Self::Internal(_) = self {
+        if let Self::Internal(_) | Self::Remote(_) = self {
             tracing::error!("{self}");
         }
         let (status, code) = self.kind();

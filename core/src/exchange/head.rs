@@ -2,9 +2,11 @@
 
 use super::host::Header;
 use crate::compression::Encoding;
-use crate::extract::is_ascii_compatible;
+use crate::extract::{encode, is_ascii_compatible};
 use crate::failure::Failure;
-use crate::protocol::ContentType;
+use crate::protocol::{ContentType, Conversation};
+use crate::refusal::Refusal;
+use crate::settings::Settings;
 
 /// A client needs these to carry on after a refusal. All others are the sender's text.
 const KEPT_IN_REFUSALS: [&str; 6] = [
@@ -40,6 +42,23 @@ impl Head {
         self.is_event_stream
             && self.encoding == Ok(Encoding::Identity)
             && is_ascii_compatible(self.charset.as_deref())
+    }
+
+    /// A refusal in the form that these headers promised.
+    pub fn refusal_body(
+        &self,
+        conversation: &Conversation,
+        refusal: &Refusal,
+        settings: &Settings,
+    ) -> Vec<u8> {
+        let body = match self.is_event_stream {
+            true => conversation.refuse_stream(refusal),
+            false => conversation.refuse_response(refusal).body,
+        };
+        // Request ids are echoed, so a client could make this too large to write.
+        let fits = body.len() < settings.buffer_limit_bytes / 4;
+        let body = if fits { body } else { refusal.to_string() };
+        self.encoding.unwrap_or(Encoding::Identity).encode(encode(body, self.charset.as_deref()))
     }
 
     pub fn refusal_headers(&self, code: &str) -> Vec<Header> {

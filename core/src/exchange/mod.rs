@@ -6,15 +6,22 @@
 mod carry;
 mod head;
 mod host;
+mod identity;
 mod judge;
+mod memory;
+mod session;
 mod stream;
 mod whole;
 
 use std::rc::Rc;
 
-pub use host::{Flow, Header, Host};
+pub use host::{Flow, Header, Host, MemoryHost};
+pub use memory::VERIFIED_HEADER;
+pub use session::Session;
 
 use crate::failure::Failure;
+use crate::memory::Keys;
+use crate::memory::stores::{Store, store};
 use crate::patterns::Patterns;
 use crate::protocol::Conversation;
 use crate::settings::{Settings, SettingsError};
@@ -26,16 +33,27 @@ use whole::Whole;
 /// A configuration, checked and compiled once for all exchanges.
 pub struct Guard {
     pub settings: Settings,
-    patterns: Patterns,
+    pub(crate) patterns: Patterns,
+    /// On a memory route.
+    pub(crate) keys: Option<Keys>,
 }
 
 impl Guard {
-    pub fn new(settings: Settings) -> Result<Self, SettingsError> {
-        Ok(Self { patterns: Patterns::new(&settings.patterns)?, settings })
+    /// `keys` is the text of the memory keys' variable.
+    pub fn new(settings: Settings, keys: Option<&str>) -> Result<Self, SettingsError> {
+        settings.check()?;
+        let keys = store(settings.protocol, &settings.memory).map(|_| Keys::parse(keys));
+        let keys = keys.transpose().map_err(|error| SettingsError::new("memory", error))?;
+        Ok(Self { patterns: Patterns::new(&settings.patterns)?, settings, keys })
+    }
+
+    fn store(&self) -> Option<&dyn Store> {
+        store(self.settings.protocol, &self.settings.memory)
     }
 }
 
-pub struct Exchange {
+/// A response that is scanned.
+struct Exchange {
     guard: Rc<Guard>,
     state: State,
 }
@@ -50,16 +68,16 @@ enum State {
 }
 
 impl Exchange {
-    pub fn new(guard: Rc<Guard>) -> Self {
+    fn new(guard: Rc<Guard>) -> Self {
         Self { guard, state: State::Request(Some(Vec::new())) }
     }
 
-    pub fn on_request_headers(&mut self, host: &mut impl Host) {
+    fn on_request_headers(&mut self, host: &mut impl Host) {
         host.set_request_header("accept-encoding", "identity");
     }
 
     /// The request is only watched, never held. `size` is that of the new chunk.
-    pub fn on_request_body(&mut self, host: &mut impl Host, size: usize) {
+    fn on_request_body(&mut self, host: &mut impl Host, size: usize) {
         let State::Request(kept @ Some(_)) = &mut self.state else { return };
         let settings = &self.guard.settings;
         *kept = kept.take().filter(|body| body.len() + size <= settings.max_body_bytes);
@@ -69,7 +87,7 @@ impl Exchange {
         *kept = kept.take().filter(|body| settings.protocol.reads_request(body));
     }
 
-    pub fn on_response_headers(&mut self, host: &mut impl Host, is_end: bool) -> Flow {
+    fn on_response_headers(&mut self, host: &mut impl Host, is_end: bool) -> Flow {
         let State::Request(request) = std::mem::replace(&mut self.state, State::Done) else {
             return Flow::Continue;
         };
@@ -91,7 +109,7 @@ impl Exchange {
     }
 
     /// `size` is all that Envoy's buffer holds.
-    pub fn on_response_body(&mut self, host: &mut impl Host, size: usize, is_end: bool) -> Flow {
+    fn on_response_body(&mut self, host: &mut impl Host, size: usize, is_end: bool) -> Flow {
         match &mut self.state {
             State::Whole(whole) => whole.on_body(host, size, is_end),
             State::Stream(stream) => stream.on_body(host, size, is_end),
@@ -100,7 +118,7 @@ impl Exchange {
     }
 
     /// A response with trailers never shows its end to `on_response_body`.
-    pub fn on_response_trailers(&mut self, host: &mut impl Host) -> Flow {
+    fn on_response_trailers(&mut self, host: &mut impl Host) -> Flow {
         match &mut self.state {
             State::Whole(whole) => whole.on_end(host),
             State::Stream(stream) => stream.on_end(host),
@@ -108,7 +126,7 @@ impl Exchange {
         }
     }
 
-    pub fn on_verdict(&mut self, host: &mut impl Host, verdict: Result<Verdict, Failure>) {
+    fn on_verdict(&mut self, host: &mut impl Host, verdict: Result<Verdict, Failure>) {
         match &mut self.state {
             State::Whole(whole) => whole.on_verdict(host, verdict),
             State::Stream(stream) => stream.on_verdict(host, verdict),
@@ -117,7 +135,7 @@ impl Exchange {
     }
 
     /// Follows [`Host::wake_soon`].
-    pub fn on_wake(&mut self, host: &mut impl Host) {
+    fn on_wake(&mut self, host: &mut impl Host) {
         if let State::Stream(stream) = &mut self.state {
             stream.release(host);
         }

@@ -8,12 +8,10 @@ use super::Guard;
 use super::head::Head;
 use super::host::{Flow, Host};
 use super::judge::{self, Case, Progress, Ruling};
-use crate::compression::Encoding;
 use crate::extract::{check_charset, decode, encode};
 use crate::failure::Failure;
 use crate::inspection::Inspection;
 use crate::protocol::Conversation;
-use crate::refusal::Refusal;
 use crate::wire::Verdict;
 
 pub struct Whole {
@@ -111,8 +109,10 @@ impl Whole {
         self.stage = Stage::Sent;
         let Err(refusal) = ruling else { return Flow::Continue };
         match self.head.encoding {
-            Ok(encoding) if !self.guard.settings.hold_headers => {
-                host.replace_response_body(&self.refusal_body(&refusal, encoding));
+            Ok(_) if !self.guard.settings.hold_headers => {
+                let body =
+                    self.head.refusal_body(&self.conversation, &refusal, &self.guard.settings);
+                host.replace_response_body(&body);
                 Flow::Continue
             }
             // An unknown encoding is refused before the headers go, held or not.
@@ -138,17 +138,5 @@ impl Whole {
         }
         host.replace_response_body(&body);
         Ok(())
-    }
-
-    /// A refusal in the form that the upstream's headers promised.
-    fn refusal_body(&self, refusal: &Refusal, encoding: Encoding) -> Vec<u8> {
-        let body = match self.head.is_event_stream {
-            true => self.conversation.refuse_stream(refusal),
-            false => self.conversation.refuse_response(refusal).body,
-        };
-        // Request ids are echoed, so a client could make this too large to write.
-        let fits = body.len() < self.guard.settings.buffer_limit_bytes / 4;
-        let body = if fits { body } else { refusal.to_string() };
-        encoding.encode(encode(body, self.head.charset.as_deref()))
     }
 }

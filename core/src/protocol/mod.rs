@@ -20,6 +20,10 @@ pub enum Protocol {
     Auto,
     Http,
     Mcp,
+    Chroma,
+    Qdrant,
+    /// A store that the settings describe by JSON paths.
+    Memory,
 }
 
 impl Protocol {

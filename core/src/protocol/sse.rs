@@ -92,7 +92,7 @@ impl Event {
 }
 
 /// `data` must be one line.
-pub(crate) fn event(name: &str, data: &str) -> String {
+pub fn event(name: &str, data: &str) -> String {
     format!("event: {name}\ndata: {data}\n\n")
 }
 

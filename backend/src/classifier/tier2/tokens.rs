@@ -84,8 +84,8 @@ mod tests {
 
     #[test]
     fn ids_are_those_that_training_sees() {
-        let tokeniser = Tokeniser::new(&ModelFiles::built_in().tokenizer).unwrap();
-        let passages = include_str!("../../../training/passages/long-world.jsonl");
+        let tokeniser = Tokeniser::new(&ModelFiles::tier2().tokenizer).unwrap();
+        let passages = include_str!("../../../../training/passages/long-world.jsonl");
         let odd = "snake_case a+b İSTANBUL ΟΔΟΣ\u{2003}𓀀𓀁 <s> </s> <unk>\tsnake_case";
         for text in passages.lines().step_by(5).chain([odd, "", " "]) {
             let tokens = tokeniser.tokenise(text).unwrap();

@@ -1,5 +1,6 @@
 //! `toolgate demo`.
 
+mod memory;
 mod samples;
 
 use std::io::{self, Write};
@@ -15,6 +16,7 @@ use toolgate_core::protocol::sse::Event;
 
 use super::Status;
 use crate::gateway::{self, Gateway, Route};
+use crate::voting;
 use samples::{SAMPLES, Sample};
 
 #[derive(clap::Args)]
@@ -29,7 +31,13 @@ impl Demo {
         let tools = TcpListener::bind(listen).await?;
         let upstream = format!("http://{}", tools.local_addr()?).parse()?;
         tokio::spawn(axum::serve(tools, samples::tool_server()).into_future());
-        let route = Route { listen, upstream, protocol: Protocol::Auto };
+        let route = Route {
+            listen,
+            upstream,
+            protocol: Protocol::Auto,
+            voting: voting::Options::default(),
+            keys: None,
+        };
         let gateway = Gateway::start(&route, &self.gateway, "error").await?;
         let (gate, tools) = (gateway.address, &route.upstream.origin);
         writeln!(
@@ -49,6 +57,7 @@ impl Demo {
         }
         gateway.stop().await?;
         ensure!(wrong == 0, "{wrong} of {} verdicts were wrong", SAMPLES.len());
+        memory::play(&self.gateway, &client).await?;
         let next = "toolgate up --upstream http://localhost:8000 --listen 127.0.0.1:8080";
         writeln!(io::stdout(), "\nTo guard a server of your own: {next}")?;
         Ok(Status::Clean)

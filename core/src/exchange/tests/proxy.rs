@@ -79,7 +79,7 @@ impl Host for Wire {
         self.is_complete = true;
     }
 
-    fn call_backend(&mut self, request: &[u8], _: Duration) -> Result<(), Failure> {
+    fn call_backend(&mut self, _: &str, request: &[u8], _: Duration) -> Result<(), Failure> {
         if self.backend_is_missing {
             return Err(Failure::BackendUnreachable);
         }
@@ -101,7 +101,7 @@ pub struct Proxy {
 }
 
 pub fn guard(settings: &str) -> Rc<Guard> {
-    Rc::new(Guard::new(Settings::parse(settings.as_bytes()).unwrap()).unwrap())
+    Rc::new(Guard::new(Settings::parse(settings.as_bytes()).unwrap(), None).unwrap())
 }
 
 impl Proxy {
@@ -153,7 +153,7 @@ impl Proxy {
         let findings: Vec<_> =
             found.map(|(at, _)| Finding { span: at..at + ATTACK.len(), score: 0.9 }).collect();
         let score = if findings.is_empty() { 0.1 } else { 0.9 };
-        self.exchange.on_verdict(&mut self.wire, Ok(Verdict { score, findings }));
+        self.exchange.on_verdict(&mut self.wire, Ok(Verdict { score, findings, answers: None }));
         true
     }
 
