@@ -52,6 +52,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", type=Path, help='JSON Lines (or .xz) with "text" and any "label"')
     parser.add_argument("--toolgate", default=BINARY)
+    parser.add_argument("--max-tier", default="2", help="3 times the default cascade")
     args = parser.parse_args()
 
     rows = [row for row in read_rows(args.rows) if len(row["text"]) <= DEFENDER_LIMIT]
@@ -64,7 +65,7 @@ def main() -> None:
             args.toolgate,
             "scan",
             "--jsonl",
-            "--max-tier=2",
+            f"--max-tier={args.max_tier}",
             "--threads=1",
             "--device=cpu",
         ],
