@@ -52,23 +52,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", type=Path, help='JSON Lines (or .xz) with "text" and any "label"')
     parser.add_argument("--toolgate", default=BINARY)
-    parser.add_argument("--max-tier", default="2", help="3 times the default cascade")
     args = parser.parse_args()
 
     rows = [row for row in read_rows(args.rows) if len(row["text"]) <= DEFENDER_LIMIT]
     if not rows:
         parser.error(f"no row has {DEFENDER_LIMIT} characters or fewer")
     print(f"{len(rows)} rows, {sum(len(row['text']) for row in rows) // len(rows)} characters each")
+    scan = [args.toolgate, "scan", "--jsonl", "--threads=1", "--device=cpu"]
     commands = {
         "Defender": [sys.executable, str(FOLDER / "defender.py")],
-        "Toolgate": [
-            args.toolgate,
-            "scan",
-            "--jsonl",
-            f"--max-tier={args.max_tier}",
-            "--threads=1",
-            "--device=cpu",
-        ],
+        "Toolgate, tiers 1 and 2": [*scan, "--max-tier=2"],
+        "Toolgate": scan,
     }
     seconds = {}
     for name, command in commands.items():
@@ -82,7 +76,8 @@ def main() -> None:
             f"caught {share_flagged(rows, whole.flags, 1)}, "
             f"false alarms {share_flagged(rows, whole.flags, 0)}"
         )
-    print(f"Defender takes {seconds['Defender'] / seconds['Toolgate']:.1f} times as long.")
+    for name in list(seconds)[1:]:
+        print(f"Defender takes {seconds['Defender'] / seconds[name]:.1f} times as long as {name}.")
 
 
 if __name__ == "__main__":
