@@ -59,7 +59,7 @@ impl Voter {
                 .ballot(&reply)
                 .ok_or_else(|| RemoteFailure::new(LLM, "did not reply with a message"))
         };
-        let outcome = self.hold(&query.question, &pool, &vote, |group| run(group)).await?;
+        let outcome = self.hold(&query.question, &pool, &vote, run).await?;
         Ok(json!({
             "answer": outcome.winner.as_ref().map(|ballot| &ballot.text),
             "abstention": outcome.winner.is_none().then(|| outcome.abstention()),

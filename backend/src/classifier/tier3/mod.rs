@@ -221,11 +221,7 @@ impl Tier3 {
                 Ok(Reading { answers, blamed: None, foreignness: 0.0 })
             }
         };
-        stream::iter(0..windows.len())
-            .map(|index| read(index))
-            .buffered(self.at_once)
-            .try_collect()
-            .await
+        stream::iter(0..windows.len()).map(read).buffered(self.at_once).try_collect().await
     }
 }
 

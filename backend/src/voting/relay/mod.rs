@@ -136,8 +136,7 @@ impl Relay {
                 .ok_or_else(|| RemoteFailure::new(LLM, "did not reply with a message"))
         };
         let vote = memories.scaled(&voter.vote);
-        let outcome =
-            voter.hold(&question(request), &memories.pool, &vote, |group| run(group)).await?;
+        let outcome = voter.hold(&question(request), &memories.pool, &vote, run).await?;
 
         let abstention = Ballot { text: outcome.abstention(), ..Ballot::default() };
         // Agents take the usage for the size of their context, so the total is elsewhere.
