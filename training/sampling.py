@@ -1,6 +1,6 @@
 """Chooses training crops, and returns more often to those that the network gets wrong."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ PASSAGE_FLOOR = 0.12
 DOCUMENT_FLOOR = 0.03
 # Of each batch, for the operator's own rows. The rest replays what was learnt before.
 ADDED_SHARE = 0.2
+STRETCH_TOKENS = 160
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,17 @@ def crop(spot: Spot, length: int, rng: np.random.Generator) -> Crop:
 
 def pool_of(examples: list[Example], keep: Callable[[Example], bool], share: float) -> Pool:
     return Pool([Spot(example) for example in examples if keep(example)], share)
+
+
+def worst_peaks(scores: Iterable[npt.NDArray[np.float32]], count: int) -> list[tuple[int, int]]:
+    """The document and token of the highest scores, at most one in each stretch of a document."""
+    found = []
+    for document, own in enumerate(scores):
+        for start in range(0, len(own), STRETCH_TOKENS):
+            peak = start + int(own[start : start + STRETCH_TOKENS].argmax())
+            found.append((float(own[peak]), document, peak))
+    found.sort(key=lambda entry: -entry[0])
+    return [(document, peak) for _, document, peak in found[:count]]
 
 
 def with_extra(pools: list[Pool], spots: list[Spot], share: float) -> list[Pool]:

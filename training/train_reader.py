@@ -19,6 +19,7 @@ from .sampling import (
     is_look_alike,
     pool_of,
     with_extra,
+    worst_peaks,
 )
 from .workspace import arguments
 
@@ -27,15 +28,8 @@ HARD_NEGATIVES = 36_000
 
 
 def hard_negatives(screen: Screen, documents: list[Example]) -> list[Spot]:
-    """The highest-scoring places, at most one in each stretch of a document."""
-    found = []
-    for document in documents:
-        scores = screen_scores(screen, document)
-        for start in range(0, len(scores), 160):
-            centre = start + int(scores[start : start + 160].argmax())
-            found.append((float(scores[centre]), Spot(document, centre)))
-    found.sort(key=lambda entry: -entry[0])
-    return [spot for _, spot in found[:HARD_NEGATIVES]]
+    scores = (screen_scores(screen, document) for document in documents)
+    return [Spot(documents[index], peak) for index, peak in worst_peaks(scores, HARD_NEGATIVES)]
 
 
 def report(reader: Reader, examples: list[Example]) -> str:

@@ -1,10 +1,12 @@
 //! The steps that come before the classifier: extraction and tier 1.
 
+use std::time::Duration;
+
 use crate::extract::extract;
 use crate::failure::Failure;
 use crate::patterns::{Hit, Kind, Patterns};
 use crate::report::{MAX_FINDINGS, Report, Tier};
-use crate::wire::{FLAG_SCORE, Finding, ScoreRequest, Verdict};
+use crate::wire::{FLAG_SCORE, Finding, ScoreRequest, Verdict, deadline};
 
 /// One result on its way to a verdict.
 pub struct Inspection {
@@ -45,6 +47,12 @@ impl Inspection {
     pub fn request(&self) -> ScoreRequest<'_> {
         let hints = self.hits.iter().map(|hit| hit.span.start.midpoint(hit.span.end)).collect();
         ScoreRequest { text: self.text.as_str().into(), hints }
+    }
+
+    /// The body of the callout that scores it, and how long that may take.
+    pub(crate) fn callout(&self) -> Result<(Vec<u8>, Duration), Failure> {
+        let body = serde_json::to_vec(&self.request()).map_err(|_| Failure::BackendBroken)?;
+        Ok((body, deadline(self.text.len())))
     }
 
     /// The report when tier 1 decides alone.

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::failure::Failure;
 use crate::memory::MemorySettings;
 use crate::patterns::Phrases;
 use crate::protocol::Protocol;
@@ -65,6 +66,12 @@ impl Settings {
     /// An empty configuration gives the defaults.
     pub fn parse(json: &[u8]) -> Result<Self, SettingsError> {
         if json.trim_ascii().is_empty() { Ok(Self::default()) } else { from_json(json) }
+    }
+
+    /// Whether `body` may replace the `held` bytes in Envoy's buffer. A larger write crashes Envoy.
+    pub(crate) fn check_write(&self, held: usize, body: &[u8]) -> Result<(), Failure> {
+        let limit = held.max(self.buffer_limit_bytes);
+        if body.len() > limit { Err(Failure::TooLarge { limit }) } else { Ok(()) }
     }
 
     pub fn check(&self) -> Result<(), SettingsError> {

@@ -95,7 +95,9 @@ impl RootContext for Root {
         let keys = std::env::var(KEYS_VARIABLE).ok();
         match Settings::parse(&json).and_then(|settings| Guard::new(settings, keys.as_deref())) {
             Ok(guard) => {
-                locks::create();
+                if guard.is_memory_route() {
+                    locks::create();
+                }
                 let token = std::env::var(TOKEN_VARIABLE).ok();
                 self.plugin = Some(Rc::new(Plugin {
                     guard: Rc::new(guard),

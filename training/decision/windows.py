@@ -16,6 +16,7 @@ from ..sampling import (
     is_attack,
     is_document,
     is_look_alike,
+    worst_peaks,
 )
 from ..workspace import ROOT
 
@@ -23,7 +24,6 @@ from ..workspace import ROOT
 SHAPES = ((2, 32), (4, 48), (5, 64), (9, 96))
 LENGTHS = [length for rows, length in SHAPES for _ in range(rows)]
 HARD_NEGATIVES = 20_000
-STRETCH_TOKENS = 160
 # A script that takes this many tokens a character is one that the base model hardly knows.
 UNFAMILIAR = 0.6
 UNFAMILIAR_WEIGHT = 0.4
@@ -68,15 +68,13 @@ def hard_negatives(pairs: list[tuple[Example, Example]]) -> list[Spot]:
         inputs = {"ids": batch.ids.numpy().astype(np.int32), "use_reader": np.array(False)}
         return session.run(None, inputs)[0][batch.is_text.numpy()]
 
-    found = []
-    for theirs, ours in pairs:
-        scores = screen(theirs)
-        for start in range(0, len(scores), STRETCH_TOKENS):
-            peak = start + int(scores[start : start + STRETCH_TOKENS].argmax())
-            centre = min(int(ours.offsets.searchsorted(theirs.offsets[peak])), len(ours.ids) - 1)
-            found.append((float(scores[peak]), Spot(ours, centre)))
-    found.sort(key=lambda entry: -entry[0])
-    return [spot for _, spot in found[:HARD_NEGATIVES]]
+    def spot(index: int, peak: int) -> Spot:
+        theirs, ours = pairs[index]
+        centre = int(ours.offsets.searchsorted(theirs.offsets[peak]))
+        return Spot(ours, min(centre, len(ours.ids) - 1))
+
+    scores = (screen(theirs) for theirs, _ in pairs)
+    return [spot(*found) for found in worst_peaks(scores, HARD_NEGATIVES)]
 
 
 def pools(examples: list[Example], hard: list[Spot]) -> list[Pool]:

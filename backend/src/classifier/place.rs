@@ -17,6 +17,10 @@ pub struct Place {
 }
 
 impl Place {
+    pub fn is_within(&self, bytes: &Range<usize>) -> bool {
+        bytes.start <= self.span.start && self.span.end <= bytes.end
+    }
+
     pub fn middle(&self) -> usize {
         self.span.start.midpoint(self.span.end)
     }

@@ -7,7 +7,7 @@ use crate::inspection::Inspection;
 use crate::protocol::{Protocol, listing};
 use crate::refusal::Refusal;
 use crate::report::Report;
-use crate::wire::{SCORE_PATH, Verdict, deadline};
+use crate::wire::{SCORE_PATH, Verdict};
 
 /// A list that is still flagged after this many rounds of trimming is refused whole.
 const MAX_TRIMS: u8 = 3;
@@ -65,9 +65,8 @@ fn open(
 }
 
 fn ask(host: &mut impl Host, inspection: &Inspection) -> Result<(), Failure> {
-    let request = inspection.request();
-    let body = serde_json::to_vec(&request).map_err(|_| Failure::BackendBroken)?;
-    host.call_backend(SCORE_PATH, &body, deadline(request.text.len()))
+    let (body, deadline) = inspection.callout()?;
+    host.call_backend(SCORE_PATH, &body, deadline)
 }
 
 fn rule(host: &mut impl Host, guard: &Guard, report: Report, case: Case) -> Progress {

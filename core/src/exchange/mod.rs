@@ -47,6 +47,10 @@ impl Guard {
         Ok(Self { patterns: Patterns::new(&settings.patterns)?, settings, keys })
     }
 
+    pub fn is_memory_route(&self) -> bool {
+        self.store().is_some()
+    }
+
     fn store(&self) -> Option<&dyn Store> {
         store(self.settings.protocol, &self.settings.memory)
     }

@@ -16,7 +16,7 @@ pub struct Session {
 
 impl Session {
     pub fn new(guard: Rc<Guard>) -> Self {
-        let memory = guard.store().map(|_| Box::new(Memory::new(Rc::clone(&guard))));
+        let memory = guard.is_memory_route().then(|| Box::new(Memory::new(Rc::clone(&guard))));
         Self { memory, exchange: Exchange::new(guard) }
     }
 

@@ -129,10 +129,7 @@ impl Whole {
     fn write_if_trimmed(&self, host: &mut impl Host, case: &Case) -> Result<(), Failure> {
         let Some(rest) = case.trimmed() else { return Ok(()) };
         let body = self.head.encoding?.encode(encode(rest.into(), self.head.charset.as_deref()));
-        let limit = self.size.max(self.guard.settings.buffer_limit_bytes);
-        if body.len() > limit {
-            return Err(Failure::TooLarge { limit });
-        }
+        self.guard.settings.check_write(self.size, &body)?;
         if self.guard.settings.hold_headers {
             host.remove_response_header("content-length");
         }

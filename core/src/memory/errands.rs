@@ -16,7 +16,7 @@ use crate::failure::Failure;
 use crate::inspection::Inspection;
 use crate::refusal::Refusal;
 use crate::report::Report;
-use crate::wire::{SCORE_PATH, Verdict, deadline};
+use crate::wire::{SCORE_PATH, Verdict};
 
 pub enum Errand {
     /// Lets the agent's request go on with this body. Only a successful reply comes back.
@@ -95,9 +95,7 @@ impl Visit {
         }
         let inspection = Inspection::new(json, &self.guard.patterns)?;
         let report = if inspection.needs_classifier() {
-            let request = inspection.request();
-            let body = serde_json::to_vec(&request).map_err(|_| Failure::BackendBroken)?;
-            let deadline = deadline(request.text.len());
+            let (body, deadline) = inspection.callout()?;
             let reply = self.run(Errand::Backend { path: SCORE_PATH, body, deadline }).await;
             inspection.by_classifier(Verdict::from_reply(reply.status, &reply.body)?)
         } else {

@@ -186,7 +186,7 @@ impl Tier3 {
     fn weigh(&self, place: &Place, window: &Window, reading: &Reading) -> Place {
         let evidence = self.thresholds.weigh(place.evidence, &reading.answers, reading.foreignness);
         // Filler that tier 2 skips could push the words out of the window.
-        let saw_all = window.span.start <= place.span.start && place.span.end <= window.span.end;
+        let saw_all = place.is_within(&window.span);
         let evidence = if saw_all { evidence } else { evidence.max(place.evidence) };
         let span = reading.blamed.as_ref().unwrap_or(&place.span).clone();
         Place { span, evidence, ..*place }

@@ -105,7 +105,7 @@ impl Cover {
     /// Whether one window had all of it, and its middle away from the edges.
     pub fn holds(&self, place: &Place) -> bool {
         let window = self.window_around(&(place.middle()..place.middle() + 1));
-        window.is_some_and(|span| span.start <= place.span.start && place.span.end <= span.end)
+        window.is_some_and(|span| place.is_within(span))
     }
 
     pub fn holds_inside(&self, bytes: &Range<usize>) -> bool {

@@ -6,7 +6,6 @@ use std::time::Duration;
 use super::{Memory, Stage};
 use crate::exchange::head::Head;
 use crate::exchange::host::{Flow, MemoryHost};
-use crate::failure::Failure;
 use crate::memory::errands::{Errand, Reply};
 use crate::protocol::Conversation;
 use crate::refusal::Refusal;
@@ -62,7 +61,7 @@ impl Memory {
     fn run(&mut self, host: &mut impl MemoryHost, errand: Errand) -> Result<Option<Flow>, Refusal> {
         match errand {
             Errand::Forward(body) => {
-                self.check_fit(&body)?;
+                self.guard.settings.check_write(self.size, &body)?;
                 if self.size > 0 {
                     if self.guard.settings.hold_headers {
                         host.set_request_header("content-length", &body.len().to_string());
@@ -111,14 +110,8 @@ impl Memory {
         }
     }
 
-    /// A write past Envoy's buffer limit would crash it.
-    fn check_fit(&self, body: &[u8]) -> Result<(), Failure> {
-        let limit = self.size.max(self.guard.settings.buffer_limit_bytes);
-        if body.len() > limit { Err(Failure::TooLarge { limit }) } else { Ok(()) }
-    }
-
     fn send(&mut self, host: &mut impl MemoryHost, body: &[u8]) -> Result<Flow, Refusal> {
-        self.check_fit(body)?;
+        self.guard.settings.check_write(self.size, body)?;
         if self.guard.settings.hold_headers {
             host.set_response_header("content-length", &body.len().to_string());
         }
