@@ -11,6 +11,8 @@ static_resources:
               typed_config:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
                 stat_prefix: toolgate
+                # A stream is silent while it is judged: 5 s, and 30 s for each of up to 15 MiB.
+                stream_idle_timeout: 600s
                 route_config:
                   virtual_hosts:
                     - name: tools
@@ -18,8 +20,7 @@ static_resources:
                       routes:
                         - match: { prefix: / }
                           route: { cluster: tools, timeout: 0s }
-                          # Covers responses too. Every route needs it, and it must not be
-                          # below buffer_limit_bytes.
+                          # Covers responses too. Every route needs twice buffer_limit_bytes.
                           request_body_buffer_limit: 20971520
                 http_filters:
                   - name: envoy.filters.http.wasm
@@ -51,6 +52,15 @@ static_resources:
                   address:
                     socket_address: { address: 127.0.0.1, port_value: 8000 }
     - name: toolgate_backend
+      # Each callout takes a connection, and the backend's own queue should be what says "full".
+      circuit_breakers:
+        thresholds:
+          - { max_connections: 16384, max_pending_requests: 16384, max_requests: 16384 }
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          common_http_protocol_options: { idle_timeout: 20s }
+          explicit_http_config: { http_protocol_options: {} }
       load_assignment:
         cluster_name: toolgate_backend
         endpoints:
