@@ -1,7 +1,7 @@
 """Tier 3 as an ONNX graph that holds only what was trained.
 
 The base weights stay in the hub's own file, which the graph points into. It adds the trained
-change and rounds the sum to int8, and ONNX Runtime does that once, as it loads.
+change and rounds the sum, and ONNX Runtime does that once, as it loads.
 """
 
 import numpy as np
@@ -19,15 +19,54 @@ MOVED = 0.6
 
 
 class DeciderGraph(HubGraph):
-    def __init__(self, decider: Decider, samples: Samples) -> None:
+    """What the graphs for a CPU and for a GPU have in common."""
+
+    def __init__(self, decider: Decider) -> None:
         super().__init__(base_file(WEIGHTS_FILE))
-        self.decider, self.samples = decider, samples
-        self.names = {id(value): name for name, value in decider.named_parameters()}
+        self.decider = decider
+        self.names = {id(value): KEPT_PREFIX + name for name, value in decider.named_parameters()}
 
     def trained(self, value: Tensor) -> str:
-        """Kept under its own name, so that training can go on from this file."""
-        kept = self.constant(array(value), np.float16, KEPT_PREFIX + self.names[id(value)])
-        return self.op("Cast", kept, to=TensorProto.FLOAT)
+        return self.op("Cast", self.names[id(value)], to=TensorProto.FLOAT)
+
+    def merged(self, matrix: Adapted) -> str:
+        terms = self.trained(matrix.up), self.trained(matrix.down), self.base(matrix.source)
+        return self.op("Gemm", *terms, alpha=GAIN)
+
+    def columns(self, weights: str, start: int, count: int) -> str:
+        bounds = self.integers(start), self.integers(start + count)
+        return self.op("Slice", weights, *bounds, self.integers(1))
+
+    def layers(self) -> list[tuple[Layer, list[str]]]:
+        """Every third layer has one pair of rotation tables, and the others share another."""
+        layers = self.decider.blocks()
+        tables = [[self.constant(array(t)) for t in (layer.cos, layer.sin)] for layer in layers[:2]]
+        return [(layer, tables[index % 3 > 0]) for index, layer in enumerate(layers)]
+
+    def attend(self, query: str, key: str, value: str, tables: list[str]) -> str:
+        first = self.integers(0)
+        query, key = (
+            self.op("RotaryEmbedding", part, first, *tables, num_heads=HEADS, domain=MICROSOFT)
+            for part in (query, key)
+        )
+        return self.op("MultiHeadAttention", query, key, value, num_heads=HEADS, domain=MICROSOFT)
+
+    def with_head(self, normed: str) -> ModelProto:
+        head = self.decider.head
+        logits = self.op("MatMul", normed, self.op("Transpose", self.trained(head.weight)))
+        logits = self.op("Add", logits, self.trained(head.bias))
+        channels, pads = self.op("Transpose", logits, perm=[0, 2, 1]), [SMOOTHING // 2] * 2
+        means = self.op("AveragePool", channels, kernel_shape=[SMOOTHING], pads=pads)
+        return self.model("tier3", [], self.op("Transpose", means, perm=[0, 2, 1]))
+
+
+class Int8Graph(DeciderGraph):
+    def __init__(self, decider: Decider, samples: Samples) -> None:
+        super().__init__(decider)
+        self.samples = samples
+        # Kept under their own names, for the GPU's graph and so that training can go on.
+        for value in decider.parameters():
+            self.constant(array(value), np.float16, self.names[id(value)])
 
     def norm(self, states: str, layer: nn.Module, balance: Floats | float = 1.0) -> str:
         if not isinstance(layer, nn.LayerNorm):
@@ -43,18 +82,13 @@ class DeciderGraph(HubGraph):
     ) -> list[str]:
         """`value` and `sample` have been divided by `balance`. The result is in equal `parts`."""
         steps = steps_of(array(matrix.merged()).T * balance[:, None])
-        terms = self.trained(matrix.up), self.trained(matrix.down), self.base(matrix.source)
-        balanced = self.op("Mul", self.op("Gemm", *terms, alpha=GAIN), self.constant(balance))
+        balanced = self.op("Mul", self.merged(matrix), self.constant(balance))
         zeros = self.constant(np.zeros_like(steps), np.int8)
         codes = self.op("QuantizeLinear", balanced, self.constant(steps), zeros, axis=0)
         codes, quantised = self.op("Transpose", codes), self.quantise_like(value, sample)
-        size, columns = len(steps) // parts, self.integers(1)
+        size = len(steps) // parts
         return [
-            self.coded_product(
-                quantised,
-                self.op("Slice", codes, self.integers(at), self.integers(at + size), columns),
-                steps[at : at + size],
-            )
+            self.coded_product(quantised, self.columns(codes, at, size), steps[at : at + size])
             for at in range(0, len(steps), size)
         ]
 
@@ -77,27 +111,15 @@ class DeciderGraph(HubGraph):
 
     def layer(self, states: str, layer: Layer, tables: list[str]) -> str:
         query, key, value = self.project(states, layer.mix_norm, layer.qkv, 3)
-        first = self.integers(0)
-        query, key = (
-            self.op("RotaryEmbedding", part, first, *tables, num_heads=HEADS, domain=MICROSOFT)
-            for part in (query, key)
-        )
-        mixed = self.op("MultiHeadAttention", query, key, value, num_heads=HEADS, domain=MICROSOFT)
+        mixed = self.attend(query, key, value, tables)
         states = self.op("Add", states, self.project_by_token(mixed, layer.mix))
         value, gate = self.project(states, layer.widen_norm, layer.widen, 2)
         wide = self.op("Mul", self.op("Gelu", value), gate)
         return self.op("Add", states, self.project_by_token(wide, layer.narrow))
 
     def build(self) -> ModelProto:
-        decider, layers = self.decider, self.decider.blocks()
+        decider = self.decider
         states = self.norm(self.op("Gather", self.base(decider.TABLE), "ids"), decider.norm)
-        # Every third layer has one pair of rotation tables, and the others share another.
-        tables = [[self.constant(array(t)) for t in (layer.cos, layer.sin)] for layer in layers[:2]]
-        for index, layer in enumerate(layers):
-            states = self.layer(states, layer, tables[index % 3 > 0])
-        weights = self.op("Transpose", self.trained(decider.head.weight))
-        logits = self.op("MatMul", self.norm(states, decider.head_norm), weights)
-        logits = self.op("Add", logits, self.trained(decider.head.bias))
-        channels, pads = self.op("Transpose", logits, perm=[0, 2, 1]), [SMOOTHING // 2] * 2
-        means = self.op("AveragePool", channels, kernel_shape=[SMOOTHING], pads=pads)
-        return self.model("tier3", [], self.op("Transpose", means, perm=[0, 2, 1]))
+        for layer, tables in self.layers():
+            states = self.layer(states, layer, tables)
+        return self.with_head(self.norm(states, decider.head_norm))
