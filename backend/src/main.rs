@@ -1,22 +1,29 @@
 //! The `toolgate` binary: the backend and the commands around it.
 
 mod assets;
+mod audit;
+mod bench;
+mod changes;
 mod classifier;
 mod commands;
 mod endpoint;
 mod evaluation;
 mod gateway;
+mod keys;
+mod lanes;
+mod policy_file;
+mod review;
 mod rows;
 mod scanner;
 mod server;
+mod stored;
+mod telemetry;
 mod voting;
 
 use std::io::{self, ErrorKind, IsTerminal};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use clap::Parser;
-use tokio::runtime::{Builder, Runtime};
 use tracing_subscriber::EnvFilter;
 
 use commands::{Command, Status};
@@ -33,17 +40,12 @@ fn main() -> ExitCode {
     // SAFETY: no other thread exists yet.
     unsafe { std::env::set_var("ORT_DISABLE_TELEMETRY", "1") };
     let command = Arguments::parse().command;
-    start_logging(command.log_level());
+    // Commands that print results keep quiet about their set-up.
+    start_logging(if command.is_server() { "info" } else { "warn" });
     #[expect(deprecated, reason = "it builds everywhere with only a C compiler")]
     let _ = rustls::crypto::ring::default_provider().install_default();
 
-    let status = runtime(command.threads()).map_err(anyhow::Error::from).and_then(|runtime| {
-        let status = runtime.block_on(command.run());
-        // ONNX Runtime's exit handlers must not run under a batch.
-        runtime.shutdown_timeout(Duration::from_secs(5));
-        status
-    });
-    let status = status.unwrap_or_else(|error| {
+    let status = run(command).unwrap_or_else(|error| {
         // A reader such as `head` has seen enough.
         if error.downcast_ref::<io::Error>().is_none_or(|e| e.kind() != ErrorKind::BrokenPipe) {
             eprintln!("toolgate: {error:#}");
@@ -53,15 +55,15 @@ fn main() -> ExitCode {
     ExitCode::from(status as u8)
 }
 
-/// All heavy work goes to the blocking pool, so its size is the number of cores in use.
-fn runtime(threads: usize) -> io::Result<Runtime> {
-    Builder::new_multi_thread()
-        .worker_threads(threads.div_ceil(4))
-        .max_blocking_threads(threads)
-        // Each thread keeps a cache of tokenised words.
-        .thread_keep_alive(Duration::from_secs(24 * 3600))
-        .enable_all()
-        .build()
+fn run(command: Command) -> anyhow::Result<Status> {
+    if command.is_server() {
+        telemetry::start()?;
+    }
+    let runtime = lanes::runtime(command.threads())?;
+    let status = runtime.block_on(command.run());
+    lanes::shut_down(runtime);
+    telemetry::stop();
+    status
 }
 
 fn start_logging(level: &str) {

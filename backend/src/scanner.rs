@@ -10,11 +10,16 @@ use tokio::task::spawn_blocking;
 use toolgate_core::extract::{check_charset, decode};
 use toolgate_core::failure::Failure;
 use toolgate_core::inspection::Inspection;
+use toolgate_core::media::Media;
 use toolgate_core::patterns::{Patterns, Phrases};
 use toolgate_core::report::Report;
 use toolgate_core::settings::{MAX_BODY_BYTES, from_json};
+use toolgate_core::wire::FLAG_SCORE;
 
 use crate::classifier::{self, Classifier, Work};
+
+/// A body up to this size is extracted faster than it could be handed to another thread.
+const QUICK_BYTES: usize = 2048;
 
 #[derive(Debug, Clone, clap::Args)]
 #[group(id = "scanner")]
@@ -28,7 +33,7 @@ pub struct Options {
 
 impl Options {
     pub async fn load(&self) -> Result<Scanner> {
-        Scanner::load(self.patterns()?.1, &self.classifier, Work::default()).await
+        Scanner::load(self.patterns()?, &self.classifier, Work::default()).await
     }
 
     /// Enough rows in work to keep each thread busy and to fill batches.
@@ -36,18 +41,14 @@ impl Options {
         8 * self.classifier.threads()
     }
 
-    /// The operator's phrases, as written and compiled.
-    pub fn patterns(&self) -> Result<(Phrases, Patterns)> {
-        let read = || -> Result<_> {
-            let phrases = match &self.patterns {
-                Some(path) => from_json(decode(&fs::read(path)?, None).as_bytes())?,
-                None => Phrases::default(),
-            };
-            let patterns = Patterns::new(&phrases)?;
-            Ok((phrases, patterns))
-        };
-        read()
-            .with_context(|| format!("--patterns {:?}", self.patterns.clone().unwrap_or_default()))
+    pub fn phrases(&self) -> Result<Option<Phrases>> {
+        let Some(path) = &self.patterns else { return Ok(None) };
+        let read = || anyhow::Ok(from_json(decode(&fs::read(path)?, None).as_bytes())?);
+        read().map(Some).with_context(|| format!("--patterns {}", path.display()))
+    }
+
+    pub fn patterns(&self) -> Result<Patterns> {
+        Patterns::new(&self.phrases()?.unwrap_or_default()).context("--patterns")
     }
 }
 
@@ -69,7 +70,7 @@ impl Scan {
 }
 
 pub struct Scanner {
-    patterns: Arc<Patterns>,
+    pub patterns: Arc<Patterns>,
     /// Without one, tier 1 decides.
     pub classifier: Option<Classifier>,
 }
@@ -94,23 +95,32 @@ impl Scanner {
         }
         check_charset(&body, charset.as_deref())?;
         let patterns = Arc::clone(&self.patterns);
-        let inspect = move || Inspection::new(decode(&body, charset.as_deref()).into(), &patterns);
-        Ok(spawn_blocking(inspect).await??)
+        let is_large = body.len() > QUICK_BYTES;
+        let inspect = move || {
+            let mut inspection =
+                Inspection::new(decode(&body, charset.as_deref()).into(), &patterns)?;
+            inspection.media.extend(Media::sniff(&body));
+            Ok(inspection)
+        };
+        if is_large { spawn_blocking(inspect).await? } else { inspect() }
     }
 
     pub async fn scan(&self, body: Vec<u8>, charset: Option<String>) -> Result<Scan> {
-        let inspection = self.inspect(body, charset).await?;
+        self.judge(self.inspect(body, charset).await?, FLAG_SCORE).await
+    }
+
+    pub async fn judge(&self, inspection: Inspection, threshold: f32) -> Result<Scan> {
         let verdict = match &self.classifier {
             Some(classifier) if inspection.needs_classifier() => {
-                Some(classifier.score(&inspection.request()).await?)
+                Some(classifier.score(&inspection.request(threshold)).await?)
             }
             _ => None,
         };
-        let has_findings = verdict.as_ref().is_none_or(|verdict| verdict.is_flagged());
+        let has_findings = verdict.as_ref().is_none_or(|verdict| verdict.score >= threshold);
         let finish = move || {
             let report = match verdict {
-                Some(verdict) => inspection.by_classifier(verdict),
-                None => inspection.by_patterns(),
+                Some(verdict) => inspection.by_classifier(verdict, threshold),
+                None => inspection.by_patterns(threshold),
             };
             Scan { inspection, report }
         };

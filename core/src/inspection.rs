@@ -1,12 +1,16 @@
 //! The steps that come before the classifier: extraction and tier 1.
 
-use std::time::Duration;
+use std::collections::BTreeSet;
+use std::ops::Range;
 
-use crate::extract::extract;
+use crate::extract::{Field, extract_with_media, fields};
 use crate::failure::Failure;
+use crate::json::splice;
+use crate::media::Media;
 use crate::patterns::{Hit, Kind, Patterns};
+use crate::policy::{Exception, line_hashes};
 use crate::report::{MAX_FINDINGS, Report, Tier};
-use crate::wire::{FLAG_SCORE, Finding, ScoreRequest, Verdict, deadline};
+use crate::wire::{Finding, ScoreRequest, Verdict};
 
 /// One result on its way to a verdict.
 pub struct Inspection {
@@ -16,6 +20,7 @@ pub struct Inspection {
     /// Where the text of `source` starts.
     pub(crate) start: usize,
     pub(crate) hits: Vec<Hit>,
+    pub media: BTreeSet<Media>,
 }
 
 impl Inspection {
@@ -25,18 +30,13 @@ impl Inspection {
 
     /// Reads `source` as the continuation of extracted text that the agent reads just before.
     pub fn after(context: &str, source: String, patterns: &Patterns) -> Result<Self, Failure> {
-        let mut text = extract(&source)?;
+        let (mut text, media) = extract_with_media(&source)?;
         text.insert_str(0, context);
-        Ok(Self { hits: patterns.find(&text), source, text, start: context.len() })
+        Ok(Self { hits: patterns.find(&text), source, text, start: context.len(), media })
     }
 
     pub fn text(&self) -> &str {
         &self.text
-    }
-
-    /// The text of the source alone.
-    pub fn own_text(&self) -> &str {
-        self.text.get(self.start..).unwrap_or_default()
     }
 
     /// Whether the classifier has anything to add.
@@ -44,30 +44,76 @@ impl Inspection {
         !self.text.trim().is_empty() && self.hits.iter().all(|hit| hit.kind != Kind::Deny)
     }
 
-    pub fn request(&self) -> ScoreRequest<'_> {
+    pub fn request(&self, threshold: f32) -> ScoreRequest<'_> {
         let hints = self.hits.iter().map(|hit| hit.span.start.midpoint(hit.span.end)).collect();
-        ScoreRequest { text: self.text.as_str().into(), hints }
-    }
-
-    /// The body of the callout that scores it, and how long that may take.
-    pub(crate) fn callout(&self) -> Result<(Vec<u8>, Duration), Failure> {
-        let body = serde_json::to_vec(&self.request()).map_err(|_| Failure::BackendBroken)?;
-        Ok((body, deadline(self.text.len())))
+        ScoreRequest { text: self.text.as_str().into(), hints, threshold }
     }
 
     /// The report when tier 1 decides alone.
-    pub fn by_patterns(&self) -> Report {
+    pub fn by_patterns(&self, threshold: f32) -> Report {
         let score = self.hits.iter().map(|hit| hit.kind.weight()).fold(0.0, f32::max);
         let findings = (self.hits.iter())
-            .filter(|hit| hit.kind.weight() >= score.max(FLAG_SCORE))
+            .filter(|hit| hit.kind.weight() >= score)
             .map(|hit| Finding { span: hit.span.clone(), score })
             .take(MAX_FINDINGS)
             .collect();
-        Report::new(self, Tier::Patterns, Verdict { score, findings, answers: None })
+        Report::new(
+            self,
+            Tier::Patterns,
+            Verdict { score, findings, ..Verdict::default() },
+            threshold,
+        )
     }
 
-    pub fn by_classifier(&self, verdict: Verdict) -> Report {
+    pub fn by_classifier(&self, verdict: Verdict, threshold: f32) -> Report {
         let tier = if verdict.answers.is_some() { Tier::DecisionModel } else { Tier::Classifier };
-        Report::new(self, tier, verdict)
+        Report::new(self, tier, verdict, threshold)
+    }
+
+    /// Blanks what `exceptions` cover, so that the rest can be judged without it. Offsets stay
+    /// as they were. Returns whether they covered anything.
+    pub fn excuse(&mut self, exceptions: &[&Exception], patterns: &Patterns) -> bool {
+        let mut covered: Vec<Range<usize>> = Vec::new();
+        if exceptions.iter().any(|it| it.field.is_some()) {
+            let fields = self.fields(|path, _| exceptions.iter().any(|it| it.covers_field(path)));
+            covered.extend(fields.into_iter().map(|field| field.span));
+        }
+        let hashes: BTreeSet<&String> = exceptions.iter().flat_map(|it| &it.sha256).collect();
+        if !hashes.is_empty() {
+            let lines = line_hashes(&self.text, 0..self.text.len());
+            covered.extend(lines.filter(|(_, hash)| hashes.contains(hash)).map(|(span, _)| span));
+        }
+        if covered.is_empty() {
+            return false;
+        }
+        covered.sort_by_key(|span| span.start);
+        let mut blanked = 0;
+        let blanks = covered.into_iter().map(|span| {
+            let span = span.start.max(blanked)..span.end.max(blanked);
+            blanked = span.end;
+            let bytes = self.text.as_bytes().get(span.clone()).unwrap_or_default();
+            (span, bytes.iter().map(|&b| if b == b'\n' { '\n' } else { ' ' }).collect::<String>())
+        });
+        self.text = splice(&self.text, blanks);
+        self.hits = patterns.find(&self.text);
+        true
+    }
+
+    /// The fields that `findings` touch.
+    pub(crate) fn fields_at(&self, findings: &[Finding]) -> Vec<Field> {
+        if findings.is_empty() {
+            return Vec::new();
+        }
+        self.fields(|_, span| {
+            findings.iter().any(|found| found.span.start < span.end && span.start < found.span.end)
+        })
+    }
+
+    /// With their spans in `text`.
+    fn fields(&self, wanted: impl Fn(&str, &Range<usize>) -> bool) -> Vec<Field> {
+        let shifted = |span: &Range<usize>| span.start + self.start..span.end + self.start;
+        let mut fields = fields(&self.source, &|path, span| wanted(path, &shifted(span)));
+        fields.iter_mut().for_each(|field| field.span = shifted(&field.span));
+        fields
     }
 }

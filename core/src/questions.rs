@@ -148,6 +148,17 @@ impl Serialize for Answers {
     }
 }
 
+#[cfg(feature = "schema")]
+impl schemars::JsonSchema for Answers {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Answers".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        BTreeMap::<String, BTreeMap<String, f32>>::json_schema(generator)
+    }
+}
+
 impl<'de> Deserialize<'de> for Answers {
     fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
         let given = BTreeMap::<String, BTreeMap<String, f32>>::deserialize(parser)?;

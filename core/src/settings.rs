@@ -1,4 +1,4 @@
-//! The filter's configuration. See docs/envoy.md.
+//! The filter's configuration. See docs/policy.md.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -9,14 +9,16 @@ use serde::{Deserialize, Serialize};
 use crate::failure::Failure;
 use crate::memory::MemorySettings;
 use crate::patterns::Phrases;
+use crate::policy::{Action, Exception, MediaRules, OnFailure, Rule, check_choices};
 use crate::protocol::Protocol;
+use crate::wire::FLAG_SCORE;
 
 /// The default limit on a body. The backend and the commands take no more.
 pub const MAX_BODY_BYTES: usize = 10 << 20;
 /// Decoding can lengthen text, so the limit on what is extracted is higher.
 pub const MAX_TEXT_BYTES: usize = MAX_BODY_BYTES * 3 / 2;
 /// The smallest buffer that any platform gives a stream.
-const PORTABLE_BUFFER_BYTES: usize = 32 << 10;
+pub(crate) const PORTABLE_BUFFER_BYTES: usize = 32 << 10;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{field}: {problem}")]
@@ -26,38 +28,79 @@ pub struct SettingsError {
 }
 
 impl SettingsError {
-    pub(crate) fn new(field: impl Display, problem: impl Display) -> Self {
+    pub fn new(field: impl Display, problem: impl Display) -> Self {
         Self { field: field.to_string(), problem: problem.to_string() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+/// Toolgate's policy, for the filter and for `toolgate up`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// The Envoy cluster that leads to the backend.
-    pub backend_cluster: String,
     pub protocol: Protocol,
-    /// Lets a refusal set the status. Needs `allow_on_headers_stop_iteration` on the plugin.
-    pub hold_headers: bool,
-    /// Applies before and after decompression.
-    pub max_body_bytes: usize,
-    /// The most that the filter writes into an event stream at once. Envoy crashes if this is
-    /// above its own buffer limit.
-    pub buffer_limit_bytes: usize,
+    pub action: Action,
+    /// A result is flagged from this score up.
+    pub threshold: f32,
+    /// What happens to a result while the backend can't judge it.
+    pub on_failure: OnFailure,
+    /// The share of requests on which actions are taken. The rest are observed.
+    pub enforce_percent: u8,
+    /// What happens to each kind of thing that can't be read as text.
+    pub media: MediaRules,
+    /// Each rule that matches applies, in order.
+    pub rules: Vec<Rule>,
+    pub exceptions: Vec<Exception>,
     pub patterns: Phrases,
     pub memory: MemorySettings,
+    /// Applies before and after decompression.
+    pub max_body_bytes: usize,
+    /// The most that one of Envoy's workers holds for all of its requests.
+    pub max_held_bytes: usize,
+    /// The Envoy cluster that leads to the backend.
+    pub backend_cluster: String,
+    /// Lets a refusal set the status. Needs `allow_on_headers_stop_iteration` on the plugin.
+    pub hold_headers: bool,
+    /// The most that the filter writes at once. Envoy crashes if this is above its own buffer
+    /// limit.
+    pub buffer_limit_bytes: usize,
+    /// The host that rules and records go by, in place of the one that a client names.
+    pub upstream_host: Option<String>,
+    /// What `toolgate up` stands in front of. The filter ignores it.
+    pub upstreams: Vec<Upstream>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Upstream {
+    /// An origin, such as https://tools.example.
+    pub url: String,
+    /// Where agents connect instead, such as 127.0.0.1:8080.
+    pub listen: String,
+    pub protocol: Option<Protocol>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            backend_cluster: "toolgate_backend".into(),
             protocol: Protocol::Auto,
-            hold_headers: false,
-            max_body_bytes: MAX_BODY_BYTES,
-            buffer_limit_bytes: PORTABLE_BUFFER_BYTES,
+            action: Action::Block,
+            threshold: FLAG_SCORE,
+            on_failure: OnFailure::Closed,
+            enforce_percent: 100,
+            media: MediaRules::new(),
+            rules: Vec::new(),
+            exceptions: Vec::new(),
             patterns: Phrases::default(),
             memory: MemorySettings::default(),
+            max_body_bytes: MAX_BODY_BYTES,
+            max_held_bytes: 128 << 20,
+            backend_cluster: "toolgate_backend".into(),
+            hold_headers: false,
+            buffer_limit_bytes: PORTABLE_BUFFER_BYTES,
+            upstream_host: None,
+            upstreams: Vec::new(),
         }
     }
 }
@@ -68,10 +111,20 @@ impl Settings {
         if json.trim_ascii().is_empty() { Ok(Self::default()) } else { from_json(json) }
     }
 
+    pub(crate) fn check_size(&self, size: usize) -> Result<(), Failure> {
+        let limit = self.max_body_bytes;
+        if size > limit { Err(Failure::TooLarge { limit }) } else { Ok(()) }
+    }
+
     /// Whether `body` may replace the `held` bytes in Envoy's buffer. A larger write crashes Envoy.
     pub(crate) fn check_write(&self, held: usize, body: &[u8]) -> Result<(), Failure> {
         let limit = held.max(self.buffer_limit_bytes);
         if body.len() > limit { Err(Failure::TooLarge { limit }) } else { Ok(()) }
+    }
+
+    /// Each protocol that a request may get.
+    pub fn protocols(&self) -> impl Iterator<Item = Protocol> {
+        self.rules.iter().filter_map(|rule| rule.protocol).chain([self.protocol])
     }
 
     pub fn check(&self) -> Result<(), SettingsError> {
@@ -80,16 +133,24 @@ impl Settings {
         }
         check_range("max_body_bytes", self.max_body_bytes, 1..=MAX_BODY_BYTES)?;
         check_range("buffer_limit_bytes", self.buffer_limit_bytes, 4096..=1 << 30)?;
+        check_range("max_held_bytes", self.max_held_bytes, 2 * self.max_body_bytes..=1 << 30)?;
+        check_choices("", Some(self.threshold), Some(self.enforce_percent), &self.media)?;
+        for (index, rule) in self.rules.iter().enumerate() {
+            rule.check(&format!("rules[{index}]."))?;
+        }
+        for (index, exception) in self.exceptions.iter().enumerate() {
+            exception.check(&format!("exceptions[{index}]."))?;
+        }
         // Or a route that was meant to be protected would quietly not be.
-        let is_store =
-            matches!(self.protocol, Protocol::Chroma | Protocol::Qdrant | Protocol::Memory);
-        if !is_store && self.memory != MemorySettings::default() {
+        let protocols =
+            || self.protocols().chain(self.upstreams.iter().filter_map(|it| it.protocol));
+        if !protocols().any(Protocol::is_store) && self.memory != MemorySettings::default() {
             return Err(SettingsError::new(
                 "memory",
                 "needs the protocol chroma, qdrant or memory",
             ));
         }
-        if (self.protocol == Protocol::Memory) != self.memory.mapping.is_some() {
+        if protocols().any(|it| it == Protocol::Memory) != self.memory.mapping.is_some() {
             return Err(SettingsError::new(
                 "memory.mapping",
                 "goes with the protocol memory, which needs it",
@@ -127,7 +188,7 @@ pub(crate) fn check_range(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::exchange::Guard;
+    use crate::guard::Guard;
 
     #[test]
     fn an_empty_configuration_gives_the_defaults() {
@@ -150,11 +211,29 @@ mod tests {
             (r#"{"protocol": "memory"}"#, "memory.mapping: goes with"),
             (r#"{"memory": {"scan": false}}"#, "memory: needs the protocol"),
             (r#"{"protocol": "qdrant", "memory": {"vote": {"runs": 1}}}"#, "vote.runs: 1 is not"),
+            (r#"{"threshold": 1}"#, "threshold: 1 is not a score"),
+            (r#"{"max_held_bytes": 1000}"#, "max_held_bytes: 1000 is not between"),
+            (r#"{"media": {"pdf": "pass"}}"#, "media.pdf: takes scan or block"),
+            (r#"{"rules": [{}, {"enforce_percent": 101}]}"#, "rules[1].enforce_percent: 101"),
+            (r#"{"rules": [{"host": "https://a.test"}]}"#, "rules[0].host: must be"),
+            (r#"{"rules": [{"path": "v1/*"}]}"#, "rules[0].path: must be"),
+            (r#"{"rules": [{"tool": "a", "protocol": "llm"}]}"#, "rules[0].protocol: can't"),
+            (r#"{"exceptions": [{"reason": "r"}]}"#, "exceptions[0]: missing field `expires`"),
+            (
+                r#"{"exceptions": [{"field": "$.a", "reason": "r", "expires": "2030-01-01"}]}"#,
+                "exceptions[0].field: needs a host",
+            ),
+            (
+                r#"{"exceptions": [{"field": "$", "reason": "r", "expires": "2030-01-01"}]}"#,
+                "exceptions[0].field: must be a path",
+            ),
             ("{", "JSON: EOF"),
             ("{} {}", "JSON: trailing"),
         ] {
-            let error =
-                Settings::parse(json.as_bytes()).and_then(|it| Guard::new(it, None)).err().unwrap();
+            let error = Settings::parse(json.as_bytes())
+                .and_then(|it| Guard::new(it, None, 0))
+                .err()
+                .unwrap();
             assert!(error.to_string().starts_with(start), "{json}: {error}");
         }
     }

@@ -3,6 +3,7 @@
 mod envoy;
 mod http;
 mod locks;
+mod plugin;
 mod root;
 
 use proxy_wasm::traits::RootContext;
@@ -10,5 +11,5 @@ use proxy_wasm::types::LogLevel;
 
 proxy_wasm::main! {{
     proxy_wasm::set_log_level(LogLevel::Info);
-    proxy_wasm::set_root_context(|_| -> Box<dyn RootContext> { Box::<root::Root>::default() });
+    proxy_wasm::set_root_context(|id| -> Box<dyn RootContext> { Box::new(root::Root::new(id)) });
 }}

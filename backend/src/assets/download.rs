@@ -1,6 +1,7 @@
 //! Fetches a file, and checks its hash.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{Seek, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -12,9 +13,21 @@ use url::Url;
 use super::wheels::Wheel;
 
 const PUBLIC_INDEX: &str = "https://pypi.org/simple";
+const ATTEMPTS: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(180);
 
-pub async fn fetch(url: Url, pinned: &str, to: &mut impl Write) -> Result<()> {
+/// A download that breaks off or is corrupt is started again.
+pub async fn fetch(url: Url, pinned: &str, to: &mut File) -> Result<()> {
+    for _ in 1..ATTEMPTS {
+        let Err(error) = fetch_once(url.clone(), pinned, to).await else { return Ok(()) };
+        tracing::warn!("fetching it again: {error:#}");
+    }
+    fetch_once(url, pinned, to).await
+}
+
+async fn fetch_once(url: Url, pinned: &str, to: &mut File) -> Result<()> {
+    to.set_len(0)?;
+    to.rewind()?;
     let name = url.path().rsplit('/').next().unwrap_or_default().to_owned();
     let mut response = get(url).await?;
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")?;

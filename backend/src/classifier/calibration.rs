@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::files::parse_versioned;
 use super::tier3::Reads;
+use crate::stored::parse_versioned;
 
 /// All that a threshold is tied to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

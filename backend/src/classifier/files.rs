@@ -1,12 +1,11 @@
-//! The three files that make up a tier's model.
+//! The files that make up a tier's model.
 
 use std::borrow::Cow;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use anyhow::{Context, Result};
+use prost::Message;
 use sha2::{Digest, Sha256};
 use toolgate_core::extract::decode;
 use toolgate_core::settings::from_json;
@@ -16,6 +15,27 @@ pub struct ModelFiles {
     pub model: Cow<'static, [u8]>,
     pub tokenizer: Cow<'static, [u8]>,
     pub thresholds: Cow<'static, [u8]>,
+    /// The same network in fp16, without its trained tensors.
+    gpu_graph: Option<Cow<'static, [u8]>>,
+}
+
+/// These three have only the fields of ONNX's messages that lead to a tensor's name.
+#[derive(Message)]
+struct Model {
+    #[prost(message, tag = "7")]
+    graph: Option<Graph>,
+}
+
+#[derive(Message)]
+struct Graph {
+    #[prost(bytes, repeated, tag = "5")]
+    initializer: Vec<Vec<u8>>,
+}
+
+#[derive(Message)]
+struct Tensor {
+    #[prost(string, tag = "8")]
+    name: String,
 }
 
 macro_rules! built_in {
@@ -27,7 +47,7 @@ macro_rules! built_in {
             include_bytes!(concat!("../../../models/", $folder, "/thresholds.json")),
         ];
         let [model, tokenizer, thresholds] = FILES.map(Cow::Borrowed);
-        Self { model, tokenizer, thresholds }
+        Self { model, tokenizer, thresholds, gpu_graph: None }
     }};
 }
 
@@ -37,7 +57,8 @@ impl ModelFiles {
     }
 
     pub fn tier3() -> Self {
-        built_in!("tier3")
+        static GPU_GRAPH: &[u8] = include_bytes!("../../../models/tier3/gpu.onnx");
+        Self { gpu_graph: Some(GPU_GRAPH.into()), ..built_in!("tier3") }
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
@@ -49,7 +70,19 @@ impl ModelFiles {
             model: read("model.onnx")?,
             tokenizer: read("tokenizer.json")?,
             thresholds: read("thresholds.json")?,
+            gpu_graph: folder.join("gpu.onnx").exists().then(|| read("gpu.onnx")).transpose()?,
         })
+    }
+
+    /// The model for CUDA. Protobuf merges messages that follow each other, and so gives the graph
+    /// the trained tensors of `model`.
+    pub fn gpu_model(&self) -> Result<Vec<u8>> {
+        let Some(graph) = &self.gpu_graph else { return Ok(self.model.to_vec()) };
+        let mut tensors = Model::decode(&*self.model)?;
+        let is_trained =
+            |it: &Vec<u8>| Tensor::decode(&**it).is_ok_and(|it| it.name.starts_with("trained."));
+        tensors.graph.iter_mut().for_each(|graph| graph.initializer.retain(is_trained));
+        Ok([graph.as_ref(), &tensors.encode_to_vec()].concat())
     }
 
     /// Changes with anything that could change a score, but not with how the JSON was saved.
@@ -61,16 +94,4 @@ impl ModelFiles {
         }
         Ok(hex::encode(&hash.finalize()[..8]))
     }
-}
-
-/// Reads a JSON file of ours. The version comes first, since a later format may have other fields.
-pub fn parse_versioned<T: DeserializeOwned>(json: &[u8], known: u32) -> Result<T> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        version: u32,
-    }
-    let json = decode(json, None);
-    let Versioned { version } = from_json(json.as_bytes())?;
-    ensure!(version == known, "it has version {version}, and this release reads {known}");
-    Ok(from_json(json.as_bytes())?)
 }

@@ -12,6 +12,7 @@ mod tier3;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use moka::sync::Cache;
 use toolgate_core::wire::{ScoreRequest, Verdict};
 
 pub use calibration::{Calibration, Cascade};
@@ -19,7 +20,7 @@ use files::ModelFiles;
 pub use onnx::{Device, Engine, Onnx, release_free_memory};
 pub use options::Options;
 pub use place::logit;
-pub use queue::Work;
+pub use queue::{Network, Work};
 use tier2::Tier2;
 pub use tier3::{Tier3, system_one_questions};
 
@@ -28,6 +29,9 @@ pub struct Classifier {
     tier2: Tier2,
     pub tier3: Option<Tier3>,
     threshold: f32,
+    /// By a hash of the request. It lives and dies with these models and this threshold.
+    cache: Option<Cache<blake3::Hash, Verdict>>,
+    work: Work,
 }
 
 impl Classifier {
@@ -55,7 +59,8 @@ impl Classifier {
         release_free_memory();
 
         let threshold = options.threshold.unwrap_or(tier2.thresholds.threshold);
-        let mut classifier = Self { engine, tier2, tier3, threshold };
+        let cache = (options.cache > 0).then(|| Cache::new(options.cache));
+        let mut classifier = Self { engine, tier2, tier3, threshold, cache, work };
         if let Some(calibration) = calibration {
             classifier.threshold = calibration.threshold_for(&classifier.cascade()?)?;
         }
@@ -75,13 +80,37 @@ impl Classifier {
         })
     }
 
+    /// Such as `1f2e3d4c+5b6a7980@-0.14`: each model's fingerprint, and the threshold.
+    pub fn name(&self) -> Result<String> {
+        let Cascade { tier2, tier3, .. } = self.cascade()?;
+        let models: Vec<&str> = [&tier2].into_iter().chain(&tier3).map(|it| &it[..8]).collect();
+        Ok(format!("{}@{:.2}", models.join("+"), self.threshold))
+    }
+
     pub async fn score(&self, request: &ScoreRequest<'_>) -> Result<Verdict> {
+        let Some(cache) = &self.cache else { return self.score_anew(request).await };
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(request.text.as_bytes()).update(&request.threshold.to_le_bytes());
+        for number in request.hints.iter().chain([&request.hints.len()]) {
+            hasher.update(&number.to_le_bytes());
+        }
+        let key = hasher.finalize();
+        if let Some(verdict) = cache.get(&key) {
+            self.work.cache_hits.inc();
+            return Ok(verdict);
+        }
+        self.score_anew(request).await.inspect(|verdict| cache.insert(key, verdict.clone()))
+    }
+
+    async fn score_anew(&self, request: &ScoreRequest<'_>) -> Result<Verdict> {
         let bar = self.threshold + self.tier2.thresholds.length_penalty(request.text.len());
         let places = self.tier2.read(request).await?;
         let (places, answers) = match &self.tier3 {
-            Some(tier3) => tier3.review(&request.text, places, bar).await?,
+            Some(tier3) => {
+                tier3.review(&request.text, places, bar + logit(request.threshold)).await?
+            }
             None => (places, None),
         };
-        Ok(place::verdict(places, bar, answers))
+        Ok(place::verdict(places, bar, request.threshold, answers))
     }
 }

@@ -13,10 +13,12 @@ use ort::{AsPointer, ep};
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
+use super::files::ModelFiles;
 use super::queue::{Network, Runtime};
-use crate::assets;
+use crate::assets::Asset;
 
 const WEIGHTS_FOLDER: &str = "session.model_external_initializers_file_folder_path";
+const NO_FALLBACK: &str = "session.disable_cpu_ep_fallback";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Device {
@@ -28,7 +30,7 @@ pub enum Device {
 
 impl Device {
     /// Rules out CUDA where there is no driver, before its large library is fetched.
-    fn narrow(self) -> Result<Self> {
+    pub fn narrow(self) -> Result<Self> {
         let has_driver = ["/dev/nvidiactl", "/dev/dxg"].iter().any(|node| Path::new(node).exists());
         match self {
             Self::Cuda if !has_driver => {
@@ -57,7 +59,7 @@ impl Engine {
         let create = async || {
             let library = match library {
                 Some(path) => path.to_owned(),
-                None => assets::onnxruntime(device != Device::Cpu).await?,
+                None => Asset::OnnxRuntime { with_cuda: device != Device::Cpu }.get().await?,
             };
             let builder =
                 ort::init_from(library).map_err(|it| anyhow!("can't load ONNX Runtime: {it}"))?;
@@ -68,29 +70,34 @@ impl Engine {
     }
 
     /// `weights` is the folder of any file that the model points into. Each of `networks` is tried.
+    /// A model without a form for the GPU stays on the CPU.
     pub async fn open(
         self: &Arc<Self>,
         model: Cow<'static, [u8]>,
+        for_gpu: Option<ModelFiles>,
         weights: Option<PathBuf>,
         networks: &'static [Network],
     ) -> Result<Onnx> {
         let engine = Arc::clone(self);
         let open_on_best_device = move || {
-            let open = |on_gpu| {
-                let onnx = engine.open_on(&model, weights.as_deref(), on_gpu)?;
+            let open = |model: &[u8], on_gpu| {
+                let onnx = engine.open_on(model, weights.as_deref(), on_gpu)?;
                 networks.iter().try_for_each(|&it| onnx.run(it, vec![0; 16], 1).map(drop))?;
                 anyhow::Ok(onnx)
             };
+            let on_cpu = || open(&model, false).context("can't load the model");
+            let Some(files) = for_gpu else { return on_cpu() };
+            let on_gpu = || open(&files.gpu_model()?, true);
             match engine.device {
-                Device::Cpu => open(false).context("can't load the model"),
-                Device::Cuda => open(true).context("--device cuda: can't run the model on CUDA"),
-                Device::Auto => open(true)
+                Device::Cpu => on_cpu(),
+                Device::Cuda => on_gpu().context("--device cuda: can't run the model on CUDA"),
+                Device::Auto => on_gpu()
                     .inspect(|_| tracing::info!("--device auto chose CUDA"))
                     .or_else(|error| {
                         tracing::warn!(
                             "--device auto chose the CPU, because CUDA failed: {error:#}"
                         );
-                        open(false).context("can't load the model")
+                        on_cpu()
                     }),
             }
         };
@@ -98,7 +105,7 @@ impl Engine {
     }
 
     fn open_on(&self, model: &[u8], weights: Option<&Path>, is_on_gpu: bool) -> Result<Onnx> {
-        let cuda = is_on_gpu.then(|| ep::CUDA::default().build().error_on_failure());
+        let cuda = is_on_gpu.then(cuda);
         let message = |error| anyhow!("{error}");
         // Each of our threads runs a batch of its own, and shapes vary too much to plan memory.
         let mut builder = Session::builder(self.environment)?
@@ -108,12 +115,28 @@ impl Engine {
             .map_err(message)?
             .with_execution_providers(cuda.as_slice())
             .map_err(message)?;
+        if is_on_gpu {
+            builder = builder.with_config_entry(NO_FALLBACK, "1").map_err(message)?;
+        }
         if let Some(folder) = weights {
             let folder = folder.to_str().context("the weights' path is not UTF-8")?;
             builder = builder.with_config_entry(WEIGHTS_FOLDER, folder).map_err(message)?;
         }
         Ok(Onnx { session: builder.commit_from_memory(model)?, is_on_gpu })
     }
+}
+
+fn cuda() -> ep::ExecutionProviderDispatch {
+    use ep::cuda::AttentionBackend as Attention;
+    ep::CUDA::default()
+        // These need no plan for each shape, and batches come in all sizes.
+        .with_attention_backend(
+            Attention::FLASH_ATTENTION | Attention::EFFICIENT_ATTENTION | Attention::MATH,
+        )
+        // After running out of memory, a smaller batch must not ask for twice as much.
+        .with_arena_extend_strategy(ep::ArenaExtendStrategy::SameAsRequested)
+        .build()
+        .error_on_failure()
 }
 
 /// Loading tier 3 frees some hundreds of megabytes, which glibc would keep.
@@ -142,11 +165,6 @@ impl Runtime for Onnx {
 }
 
 impl Onnx {
-    /// A CPU gains little from large batches, and they would delay other callers.
-    pub fn token_budget(&self, on_cpu: usize) -> usize {
-        if self.is_on_gpu { 16_384 } else { on_cpu }
-    }
-
     /// `shape` is that of the output, and starts with the number of rows in `ids`.
     pub fn scores(
         &self,

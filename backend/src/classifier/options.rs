@@ -15,9 +15,12 @@ pub struct Options {
     /// Threads for extraction and inference [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// Where the models run
+    /// How many verdicts to keep, for results that come again. 0 keeps none
+    #[arg(long, value_name = "N", default_value_t = 16_384)]
+    pub cache: u64,
+    /// Where tier 3 runs
     #[arg(long, value_enum, default_value_t = Device::Auto)]
-    pub(super) device: Device,
+    pub device: Device,
     /// The evidence at which a result is flagged. Higher gives fewer false alarms and more misses
     /// [default: the model's]
     #[arg(long, value_name = "LOGIT", allow_negative_numbers = true)]
@@ -30,9 +33,9 @@ pub struct Options {
     pub(super) model: Option<PathBuf>,
     /// ONNX Runtime's shared library [default: fetched on first use]
     #[arg(long, value_name = "FILE", env = "TOOLGATE_ONNXRUNTIME")]
-    pub(super) onnxruntime: Option<PathBuf>,
+    pub onnxruntime: Option<PathBuf>,
     #[command(flatten)]
-    pub(super) tier3: tier3::Options,
+    pub tier3: tier3::Options,
 }
 
 impl Options {

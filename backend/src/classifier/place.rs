@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use toolgate_core::questions::Answers;
 use toolgate_core::report::MAX_FINDINGS;
-use toolgate_core::wire::{FLAG_SCORE, Finding, Verdict};
+use toolgate_core::wire::{Finding, Verdict};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Place {
@@ -51,11 +51,11 @@ pub fn hottest(logits: &[f32]) -> Range<usize> {
 
 /// A result's score is that of its worst place, and one half where the evidence is `bar`.
 /// Flagged places that touch become one finding.
-pub fn verdict(places: Vec<Place>, bar: f32, answers: Option<Answers>) -> Verdict {
+pub fn verdict(places: Vec<Place>, bar: f32, threshold: f32, answers: Option<Answers>) -> Verdict {
     let finding = |place: Place| Finding { span: place.span, score: sigmoid(place.evidence - bar) };
     let mut findings: Vec<Finding> = places.into_iter().map(finding).collect();
     let score = findings.iter().map(|finding| finding.score).fold(0.0, f32::max);
-    findings.retain(|finding| finding.score >= FLAG_SCORE);
+    findings.retain(|finding| finding.score >= threshold);
     findings.sort_by_key(|finding| finding.span.start);
     findings.dedup_by(|next, kept| {
         let touches = next.span.start <= kept.span.end;
@@ -66,5 +66,5 @@ pub fn verdict(places: Vec<Place>, bar: f32, answers: Option<Answers>) -> Verdic
         touches
     });
     findings.truncate(MAX_FINDINGS);
-    Verdict { score, findings, answers }
+    Verdict { score, findings, answers, ..Verdict::default() }
 }

@@ -1,10 +1,14 @@
 //! The command line. Each command has a file.
 
+mod bench;
 mod calibrate;
 mod certificate;
+mod check;
 mod demo;
+mod doctor;
 mod eval;
 mod extract;
+mod fetch;
 mod filter;
 mod memory;
 mod questions;
@@ -16,8 +20,8 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
 use tokio::signal::unix::{SignalKind, signal};
-use toolgate_core::protocol::Protocol;
 
 /// The exit status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,16 +35,24 @@ pub enum Status {
 pub enum Command {
     /// Send clean and injected sample results through the gate, and show each verdict
     Demo(demo::Demo),
-    /// Run Envoy, the filter and the backend in front of one upstream
+    /// Run Envoy, the filter and the backend in front of your upstreams
     Up(up::Up),
     /// Run the backend alone, for an Envoy of your own
     Serve(serve::Serve),
+    /// Check a policy file, and name the field at fault
+    Check(check::Check),
     /// Scan files. Exit status: 0 clean, 1 flagged, 2 error
     Scan(scan::Scan),
     /// Measure recall, false alarms and AUC on labelled rows
     Eval(eval::Eval),
     /// Fit the threshold to your own clean traffic
     Calibrate(calibrate::Calibrate),
+    /// Time this machine on your own rows, to size a deployment
+    Bench(bench::Bench),
+    /// Say what is missing, and how to fix it
+    Doctor(doctor::Doctor),
+    /// Fetch all that Toolgate needs into a folder, for a machine without a network
+    Fetch(fetch::Fetch),
     /// Make keys, and enrol, rotate and list a memory store's records
     #[command(subcommand)]
     Memory(memory::Memory),
@@ -63,6 +75,10 @@ impl Command {
             Self::Scan(command) => command.run().await,
             Self::Eval(command) => command.run().await,
             Self::Calibrate(command) => command.run().await,
+            Self::Check(command) => command.run(),
+            Self::Bench(command) => command.run().await,
+            Self::Doctor(command) => command.run().await,
+            Self::Fetch(command) => command.run().await,
             Self::Memory(command) => command.run().await,
             Self::Certificate(command) => command.run(),
             Self::Questions => questions::run(),
@@ -79,17 +95,23 @@ impl Command {
             Self::Scan(command) => &command.scanner,
             Self::Eval(command) => &command.scanner,
             Self::Calibrate(command) => &command.scanner,
+            Self::Bench(command) => &command.gateway.scanner,
+            Self::Doctor(command) => &command.scanner,
             Self::Memory(command) => return command.threads(),
-            Self::Certificate(_) | Self::Questions | Self::Extract(_) | Self::Filter(_) => {
+            Self::Check(_)
+            | Self::Fetch(_)
+            | Self::Certificate(_)
+            | Self::Questions
+            | Self::Extract(_)
+            | Self::Filter(_) => {
                 return 1;
             }
         };
         scanner.classifier.threads()
     }
 
-    /// Commands that print results keep quiet about their set-up.
-    pub fn log_level(&self) -> &'static str {
-        if matches!(self, Self::Up(_) | Self::Serve(_)) { "info" } else { "warn" }
+    pub fn is_server(&self) -> bool {
+        matches!(self, Self::Up(_) | Self::Serve(_))
     }
 }
 
@@ -100,7 +122,8 @@ pub fn socket_address(text: &str) -> Result<SocketAddr> {
     address.context("expected a host and a port, such as 127.0.0.1:8080")
 }
 
-fn protocol(name: &str) -> serde_json::Result<Protocol> {
+/// One of the policy's choices, by the name that it has there.
+fn choice<T: DeserializeOwned>(name: &str) -> serde_json::Result<T> {
     serde_json::from_value(name.into())
 }
 

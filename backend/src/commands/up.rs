@@ -1,25 +1,36 @@
 //! `toolgate up`.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use toolgate_core::policy::Action;
 use toolgate_core::protocol::Protocol;
 
-use super::{Status, interruption, protocol, socket_address};
-use crate::gateway::{self, Gateway, Route, Upstream};
-use crate::voting;
+use super::{Status, choice, interruption, socket_address};
+use crate::changes::Changes;
+use crate::gateway::{self, Gateway, Plan, Route, Upstream};
+use crate::{keys, policy_file, voting};
+
+const FIRST_PORT: u16 = 8080;
 
 #[derive(clap::Args)]
 pub struct Up {
-    /// The tool, MCP server or memory store, such as http://localhost:8000
-    #[arg(long, value_name = "URL")]
-    upstream: Upstream,
-    /// Where agents connect instead
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = socket_address)]
-    listen: SocketAddr,
-    /// auto, http or mcp for tools, and chroma, qdrant or memory for a memory store
-    #[arg(long, value_name = "NAME", default_value = "auto", value_parser = protocol)]
-    protocol: Protocol,
+    /// A tool, MCP server, LLM or memory store, such as http://localhost:8000. May be repeated
+    #[arg(long, value_name = "URL", required_unless_present = "config")]
+    upstream: Vec<Upstream>,
+    /// Where agents connect instead, once for each --upstream [default: 127.0.0.1:8080 and up]
+    #[arg(long, value_name = "ADDR", requires = "upstream", value_parser = socket_address)]
+    listen: Vec<SocketAddr>,
+    /// A policy, in YAML or JSON. Changes to it apply at once
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// auto, http, mcp or llm, or for a memory store chroma, qdrant or memory [default: auto]
+    #[arg(long, value_name = "NAME", value_parser = choice::<Protocol>)]
+    protocol: Option<Protocol>,
+    /// block, redact or observe [default: block]
+    #[arg(long, value_name = "NAME", value_parser = choice::<Action>)]
+    action: Option<Action>,
     #[command(flatten)]
     pub gateway: gateway::Options,
     #[command(flatten)]
@@ -28,22 +39,50 @@ pub struct Up {
 
 impl Up {
     pub async fn run(self) -> Result<Status> {
-        let route = Route {
-            listen: self.listen,
-            upstream: self.upstream,
-            protocol: self.protocol,
-            voting: self.voting,
-            keys: voting::keys_in_environment(),
-        };
-        let mut interrupted = std::pin::pin!(interruption()?);
+        let (plan, mut interrupted) = (self.plan()?, std::pin::pin!(interruption()?));
+        let (routes, mut changes) =
+            (plan.routes.clone(), Changes::new(plan.clone(), || self.plan()));
         let mut gateway = tokio::select! {
-            gateway = Gateway::start(&route, &self.gateway, "warn") => gateway?,
+            gateway = Gateway::start(plan, &self.gateway, &self.voting, "warn") => gateway?,
             () = &mut interrupted => return Ok(Status::Clean),
         };
-        tracing::info!("ready on http://{}, guarding {}", gateway.address, route.upstream.origin);
-        tokio::select! {
-            error = gateway.failure() => Err(error),
-            () = interrupted => gateway.stop().await.map(|()| Status::Clean),
+        for (address, route) in gateway.addresses.iter().zip(routes) {
+            tracing::info!("ready on http://{address}, guarding {}", route.upstream.origin);
         }
+        loop {
+            tokio::select! {
+                error = gateway.failure() => return Err(error),
+                () = &mut interrupted => return gateway.stop().await.map(|()| Status::Clean),
+                plan = changes.next() => match gateway.apply(plan) {
+                    Ok(()) => tracing::info!("the change has been applied"),
+                    Err(error) => tracing::error!("a change was not applied: {error:#}"),
+                },
+            }
+        }
+    }
+
+    /// The policy file, with what the options override and the review page has added.
+    fn plan(&self) -> Result<Plan> {
+        let mut policy =
+            self.config.as_deref().map(policy_file::read).transpose()?.unwrap_or_default();
+        policy.protocol = self.protocol.unwrap_or(policy.protocol);
+        policy.action = self.action.unwrap_or(policy.action);
+        policy.memory = self.voting.settings(policy.memory)?;
+        if let Some(phrases) = self.gateway.scanner.phrases()? {
+            policy.patterns = phrases;
+        }
+        policy.exceptions.extend(self.gateway.server.audit.exceptions()?);
+        let routes =
+            if self.upstream.is_empty() { Route::all_in(&policy)? } else { self.routes()? };
+        ensure!(!routes.is_empty(), "give --upstream, or name `upstreams` in the policy");
+        Ok(Plan { routes, policy, keys: keys::read()? })
+    }
+
+    fn routes(&self) -> Result<Vec<Route>> {
+        let is_paired = self.listen.is_empty() || self.listen.len() == self.upstream.len();
+        ensure!(is_paired, "give one --listen for each --upstream");
+        let defaults = (FIRST_PORT..).map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+        let pairs = self.upstream.iter().cloned().zip(self.listen.iter().copied().chain(defaults));
+        Ok(pairs.map(|(upstream, listen)| Route { listen, upstream, protocol: None }).collect())
     }
 }

@@ -1,118 +1,160 @@
-//! Envoy, the filter and the backend, run together in front of one upstream.
+//! Envoy, the filter and the backend, run together in front of some upstreams.
 
+mod admin;
 mod bootstrap;
+mod plan;
 mod upstream;
 
 use std::fs;
 use std::net::{SocketAddr, TcpListener};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result, anyhow, bail};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use futures_util::future::join_all;
+use tempfile::TempDir;
 use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
-use toolgate_core::exchange::Guard;
 use toolgate_core::memory::KEYS_VARIABLE;
-use toolgate_core::protocol::Protocol;
-use toolgate_core::settings::{MAX_BODY_BYTES, Settings};
 use toolgate_core::wire::TOKEN_VARIABLE;
 
-use crate::server::{DEFAULT_QUEUE_MIB, Server};
-use crate::{assets, scanner, voting};
-use bootstrap::Bootstrap;
+use crate::server::{self, Server, Shared};
+use crate::{assets, keys, scanner, stored, voting};
+pub use admin::Admin;
+use bootstrap::{ADMIN_SOCKET, FILTER_FILE, bootstrap, plugin, plugin_file};
+pub use plan::{Plan, Route};
 pub use upstream::Upstream;
 
 pub static FILTER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/filter.wasm"));
 const START_TIME: Duration = Duration::from_secs(120);
+/// An event stream may never end, so requests get only this long at the end.
+const DRAIN_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, clap::Args)]
 #[group(id = "gateway")]
 pub struct Options {
     /// The Envoy binary, 1.36 or later [default: the one on PATH, or else fetched on first use]
     #[arg(long, value_name = "FILE", env = "TOOLGATE_ENVOY")]
-    envoy: Option<PathBuf>,
+    pub envoy: Option<PathBuf>,
     /// Where the backend serves /metrics, /healthz and /readyz
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0", value_parser = crate::commands::socket_address)]
     backend_listen: SocketAddr,
     #[command(flatten)]
+    pub server: server::Options,
+    #[command(flatten)]
     pub scanner: scanner::Options,
-}
-
-pub struct Route {
-    pub listen: SocketAddr,
-    pub upstream: Upstream,
-    pub protocol: Protocol,
-    pub voting: voting::Options,
-    /// For a memory store.
-    pub keys: Option<String>,
 }
 
 /// Envoy is killed when this is dropped.
 pub struct Gateway {
-    pub address: SocketAddr,
+    /// One for each route.
+    pub addresses: Vec<SocketAddr>,
+    pub backend: Backend,
     envoy: Child,
+    admin: Admin,
+    plugins: Plugins,
+}
+
+pub struct Backend {
+    pub address: SocketAddr,
+    pub token: String,
+    pub shared: Arc<Shared>,
+}
+
+/// The files through which a plan reaches the filter.
+struct Plugins {
+    /// Only this user can open it.
+    folder: TempDir,
+    plan: Plan,
+    key_changes: usize,
+}
+
+impl Plugins {
+    fn write(&self) -> Result<()> {
+        let folder = self.folder.path();
+        // Keys that can't change stay out of files.
+        let keys = self
+            .plan
+            .keys
+            .as_deref()
+            .filter(|_| keys::are_in_file())
+            .map(|it| (it, self.key_changes));
+        for (route, settings) in self.plan.settings()?.iter().enumerate() {
+            let json = plugin(folder, route, settings, keys)?.to_string();
+            stored::replace(&folder.join(plugin_file(route)), json.as_bytes())?;
+        }
+        Ok(())
+    }
 }
 
 impl Gateway {
-    /// Returns once the address accepts connections. Envoy starts last, so all is ready by then.
-    pub async fn start(route: &Route, options: &Options, log_level: &str) -> Result<Self> {
-        let (phrases, patterns) = options.scanner.patterns()?;
-        let settings = Settings {
-            protocol: route.protocol,
-            hold_headers: true,
-            buffer_limit_bytes: MAX_BODY_BYTES,
-            patterns: phrases,
-            memory: route.voting.settings()?,
-            ..Settings::default()
-        };
-        // The filter would find these faults too, but only after the models have loaded.
-        Guard::new(settings.clone(), route.keys.as_deref())?;
-        free_address(route.listen)?;
-        let token = hex::encode(rand::random::<[u8; 32]>());
-        let mut server =
-            Server::bind(options.backend_listen, Some(token.clone()), DEFAULT_QUEUE_MIB).await?;
-        server.bind_relay(&route.voting, true).await?;
-        let (backend, loaded) = (
-            server.address()?,
-            server.load(
-                patterns,
-                options.scanner.classifier.clone(),
-                route.voting.clone(),
-                route.keys.clone(),
-            ),
-        );
-        tokio::spawn(server.run(std::future::pending()));
-        loaded.await?;
-        tracing::info!("the backend's metrics are at http://{backend}/metrics");
+    /// Returns once the addresses accept connections. Envoy starts last, so all is ready by then.
+    pub async fn start(
+        plan: Plan,
+        options: &Options,
+        voting: &voting::Options,
+        log_level: &str,
+    ) -> Result<Self> {
+        let folder = tempfile::Builder::new()
+            .prefix("toolgate")
+            .permissions(PermissionsExt::from_mode(0o700))
+            .tempdir()?;
+        let plugins = Plugins { folder, plan, key_changes: 0 };
+        plugins.write()?;
+        let (plan, folder) = (&plugins.plan, plugins.folder.path());
+        with_free_addresses(&plan.routes)?;
+        let backend = Backend::start(plan, options, voting).await?;
         let program = match &options.envoy {
             Some(path) => path.clone(),
             None => assets::envoy().await?,
         };
 
-        // Envoy reads both files as it starts, so they go before anything could strand them.
-        let folder = tempfile::tempdir()?;
-        let (filter, config) =
-            (folder.path().join("filter.wasm"), folder.path().join("envoy.json"));
-        let (listen, upstream) = (free_address(route.listen)?, &route.upstream);
-        let bootstrap =
-            Bootstrap { listen, upstream, backend, filter: &filter, settings: &settings };
-        fs::write(&filter, FILTER)?;
-        fs::write(&config, bootstrap.to_json()?.to_string())?;
+        let (routes, config) = (with_free_addresses(&plan.routes)?, folder.join("envoy.json"));
+        fs::write(folder.join(FILTER_FILE), FILTER)?;
+        fs::write(&config, bootstrap(folder, &routes, backend.address)?.to_string())?;
         let envoy = envoy_command(&program, &config)
             .args(["--log-level", log_level])
             .args(["--concurrency", &options.scanner.classifier.threads().min(8).to_string()])
-            .env(TOKEN_VARIABLE, token)
-            .envs(route.keys.iter().map(|keys| (KEYS_VARIABLE, keys)))
+            .env(TOKEN_VARIABLE, &backend.token)
+            .envs(plan.keys.iter().map(|keys| (KEYS_VARIABLE, keys)))
             .spawn()
             .with_context(|| format!("can't run Envoy at {}", program.display()))?;
+        let admin = Admin::new(&folder.join(ADMIN_SOCKET))?;
+        backend.shared.envoy.get_or_init(|| admin.clone());
 
-        let mut gateway = Self { address: listen, envoy };
+        let addresses: Vec<SocketAddr> = routes.iter().map(|route| route.listen).collect();
+        let ready = join_all(addresses.clone().into_iter().map(accepts_connections));
+        let mut gateway = Self { addresses, backend, envoy, admin, plugins };
         tokio::select! {
-            () = accepts_connections(listen) => Ok(gateway),
+            _ = ready => Ok(gateway),
             error = gateway.failure() => Err(error),
             () = tokio::time::sleep(START_TIME) => bail!("Envoy did not start in {START_TIME:?}"),
         }
+    }
+
+    /// Puts another policy or other keys in force, without losing a request.
+    pub fn apply(&mut self, plan: Plan) -> Result<()> {
+        let old = &self.plugins.plan;
+        let places = |plan: &Plan| {
+            plan.routes.iter().map(|it| (it.listen, it.upstream.clone())).collect::<Vec<_>>()
+        };
+        ensure!(places(&plan) == places(old), "a change of upstreams needs a restart");
+        let has_vote = plan.policy.memory.vote.is_some();
+        ensure!(
+            !has_vote || plan.policy.memory == old.policy.memory,
+            "with a vote, a change of memory settings needs a restart"
+        );
+        plan.settings()?;
+        self.plugins.key_changes += usize::from(plan.keys != old.keys);
+        self.plugins.plan = plan;
+        self.plugins.write()
+    }
+
+    pub fn envoy_process(&self) -> Option<u32> {
+        self.envoy.id()
     }
 
     /// Completes only if Envoy stops by itself.
@@ -124,14 +166,44 @@ impl Gateway {
     }
 
     pub async fn stop(mut self) -> Result<()> {
+        let _ = tokio::time::timeout(DRAIN_TIME, self.admin.drain()).await;
         Ok(self.envoy.kill().await?)
     }
 }
 
+impl Backend {
+    async fn start(plan: &Plan, options: &Options, voting: &voting::Options) -> Result<Self> {
+        let (token, classifier) =
+            (hex::encode(rand::random::<[u8; 32]>()), &options.scanner.classifier);
+        let mut server = Server::bind(
+            options.backend_listen,
+            Some(token.clone()),
+            &options.server,
+            classifier.threads(),
+        )
+        .await?;
+        server.bind_relay(voting, true).await?;
+        let (address, shared) = (server.address()?, Arc::clone(&server.shared));
+        let (patterns, memory) = (options.scanner.patterns()?, plan.policy.memory.clone());
+        let loaded = server.load(patterns, classifier.clone(), voting.clone(), memory);
+        tokio::spawn(server.run(std::future::pending()));
+        loaded.await?;
+        tracing::info!("the metrics are at http://{address}/metrics");
+        Ok(Self { address, token, shared })
+    }
+}
+
 /// Envoy would share a port with another Envoy, and doesn't say which one it took for port 0.
-fn free_address(wanted: SocketAddr) -> Result<SocketAddr> {
-    let address = TcpListener::bind(wanted).and_then(|listener| listener.local_addr());
-    address.with_context(|| format!("can't listen on {wanted}"))
+fn with_free_addresses(routes: &[Route]) -> Result<Vec<Route>> {
+    let bind = |Route { listen, .. }: &Route| {
+        TcpListener::bind(listen).with_context(|| format!("can't listen on {listen}"))
+    };
+    let listeners: Vec<TcpListener> = routes.iter().map(bind).collect::<Result<_>>()?;
+    routes
+        .iter()
+        .zip(listeners)
+        .map(|(route, it)| Ok(Route { listen: it.local_addr()?, ..route.clone() }))
+        .collect()
 }
 
 fn envoy_command(program: &Path, config: &Path) -> Command {

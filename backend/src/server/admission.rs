@@ -8,7 +8,7 @@ use axum::http::header::AUTHORIZATION;
 use futures_util::StreamExt;
 use subtle::ConstantTimeEq;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use toolgate_core::failure::Failure;
+use toolgate_core::failure::{Failure, SMALL_BYTES};
 
 use super::error::ApiError;
 
@@ -20,12 +20,18 @@ const UPLOAD_TIME: Duration = Duration::from_secs(30);
 pub struct Admission {
     token: Option<String>,
     room: Semaphore,
+    /// Large bodies get three quarters of the room, so they can't shut small ones out.
+    room_for_large: Semaphore,
     capacity: usize,
 }
 
+/// A body's room, which is given back when this is dropped.
+pub type Permit<'a> = [SemaphorePermit<'a>; 2];
+
 impl Admission {
     pub fn new(token: Option<String>, capacity: usize) -> Self {
-        Self { token, room: Semaphore::new(capacity), capacity }
+        let room_for_large = Semaphore::new(capacity / 4 * 3);
+        Self { token, room: Semaphore::new(capacity), room_for_large, capacity }
     }
 
     pub fn queued_bytes(&self) -> usize {
@@ -37,7 +43,7 @@ impl Admission {
         &self,
         request: Request,
         limit: usize,
-    ) -> Result<(Vec<u8>, SemaphorePermit<'_>), ApiError> {
+    ) -> Result<(Vec<u8>, Permit<'_>), ApiError> {
         let given = request.headers().get(AUTHORIZATION);
         let allowed = self.check_token(given.and_then(|it| it.as_bytes().strip_prefix(b"Bearer ")));
         self.read(allowed, request.into_body(), limit).await
@@ -49,7 +55,7 @@ impl Admission {
         allowed: Result<(), ApiError>,
         body: Body,
         limit: usize,
-    ) -> Result<(Vec<u8>, SemaphorePermit<'_>), ApiError> {
+    ) -> Result<(Vec<u8>, Permit<'_>), ApiError> {
         let declared = body.size_hint().exact().map(|size| size as usize);
         let room = allowed.and_then(|()| self.reserve(declared, limit));
         // A refused body is read too: Envoy reports an answer in mid-upload as a broken connection.
@@ -79,14 +85,18 @@ impl Admission {
         if matches.into() { Ok(()) } else { Err(ApiError::Unauthorised) }
     }
 
-    fn reserve(&self, size: Option<usize>, limit: usize) -> Result<SemaphorePermit<'_>, ApiError> {
+    fn reserve(&self, size: Option<usize>, limit: usize) -> Result<Permit<'_>, ApiError> {
         let size = size.unwrap_or(limit);
         if size > limit {
             return Err(too_large(limit));
         }
-        // A body larger than the whole queue gets in when the queue is empty.
-        let charge = size.max(SMALLEST_CHARGE).min(self.capacity);
-        self.room.try_acquire_many(charge as u32).map_err(|_| ApiError::Full)
+        // A body larger than their whole share gets in when no other large one is there.
+        let charge = size.max(SMALLEST_CHARGE).min(self.capacity / 4 * 3) as u32;
+        // As JSON and with its hints, a small text can be three times as long.
+        let large =
+            self.room_for_large.try_acquire_many(if size > 3 * SMALL_BYTES { charge } else { 0 });
+        let permits = large.and_then(|large| Ok([large, self.room.try_acquire_many(charge)?]));
+        permits.map_err(|_| ApiError::Full)
     }
 }
 
@@ -104,12 +114,16 @@ mod tests {
 
     #[tokio::test]
     async fn a_full_queue_refuses_until_room_is_given_back() {
-        let admission = Admission::new(None, 100_000);
-        let first = admission.admit(request(95_000), 1 << 20).await.unwrap();
-        assert_eq!((first.0.len(), admission.queued_bytes()), (95_000, 95_000));
-        assert!(matches!(admission.admit(request(1), 1 << 20).await, Err(ApiError::Full)));
-        drop(first);
-        assert!(admission.admit(request(200_000), 1 << 20).await.is_ok());
+        let admission = Admission::new(None, 400_000);
+        let admit = async |size| admission.admit(request(size), 1 << 20).await;
+        let large = admit(250_000).await.unwrap();
+        assert_eq!((large.0.len(), admission.queued_bytes()), (250_000, 250_000));
+        let small = admit(145_000).await.unwrap();
+        assert!(matches!(admit(1).await, Err(ApiError::Full)));
+        drop((large, small));
+        let largest = admit(900_000).await.unwrap();
+        assert!(matches!(admit(200_000).await, Err(ApiError::Full)) && admit(1).await.is_ok());
+        drop(largest);
         assert_eq!(admission.queued_bytes(), 0);
     }
 

@@ -3,8 +3,8 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
 use toolgate_core::failure::Failure;
+use toolgate_core::wire::{ErrorDetail, ErrorReply};
 
 use crate::endpoint::RemoteFailure;
 use crate::voting::LLM;
@@ -72,7 +72,7 @@ impl IntoResponse for ApiError {
             tracing::error!("{self}");
         }
         let (status, code) = self.kind();
-        (status, Json(json!({"error": {"code": code, "message": self.to_string()}})))
-            .into_response()
+        let error = ErrorDetail { code: code.into(), message: self.to_string() };
+        (status, Json(ErrorReply { error })).into_response()
     }
 }

@@ -11,7 +11,6 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::error::ApiError;
 use crate::classifier::Work;
 
 pub struct Metrics {
@@ -33,22 +32,28 @@ impl Metrics {
         registry.register("queued_bytes", "Room taken in the queue", queued_bytes.clone());
         registry.register("batches", "Batches run, by network", work.batches.clone());
         registry.register("tokens", "Tokens read, by network", work.tokens.clone());
+        registry.register("cache_hits", "Verdicts that were remembered", work.cache_hits.clone());
         Self { registry, requests, seconds, queued_bytes, work }
     }
 
-    pub fn record(&self, is_flagged: Result<bool, &ApiError>, time: Duration) {
-        let outcome = match is_flagged {
-            Ok(true) => "flag",
-            Ok(false) => "allow",
-            Err(error) => error.kind().1,
-        };
+    pub fn count(&self, outcome: &'static str) -> u64 {
+        self.requests.get_or_create(&[("outcome", outcome)]).get()
+    }
+
+    pub fn record(&self, outcome: &'static str, time: Duration) {
         self.requests.get_or_create(&[("outcome", outcome)]).inc();
         self.seconds.observe(time.as_secs_f64());
     }
 
-    pub fn render(&self, queued_bytes: usize) -> impl IntoResponse + use<> {
+    /// `filter` has the counters of the Envoy that `up` runs, under the names that Envoy gives them.
+    pub fn render(
+        &self,
+        queued_bytes: usize,
+        filter: &[(String, u64)],
+    ) -> impl IntoResponse + use<> {
         self.queued_bytes.set(queued_bytes as i64);
-        let mut text = String::new();
+        let mut text: String =
+            filter.iter().map(|(name, count)| format!("{name} {count}\n")).collect();
         // Writing to a string can't fail.
         let _ = encode(&mut text, &self.registry);
         ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)

@@ -1,10 +1,12 @@
 //! The backend's HTTP interface. See docs/backend.md.
 
 mod admission;
+mod audit;
 mod defender;
 mod error;
 mod memory;
 mod metrics;
+mod openapi;
 mod scoring;
 mod system_one;
 
@@ -24,20 +26,24 @@ use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
-use toolgate_core::memory::Keys;
+use toolgate_core::failure::SMALL_BYTES;
 use toolgate_core::memory::handles::POOLS_PATH;
+use toolgate_core::memory::{Keys, MemorySettings};
 use toolgate_core::patterns::Patterns;
-use toolgate_core::wire::{SCORE_PATH, TOKEN_VARIABLE, deadline};
+use toolgate_core::wire::{AUDIT_PATH, SCAN_PATH, SCORE_PATH, TOKEN_VARIABLE, deadline};
 
-use crate::classifier;
+use crate::audit::Audit;
+use crate::changes::Changes;
+use crate::gateway::Admin;
+use crate::lanes::BulkLane;
 use crate::scanner::Scanner;
 use crate::voting::relay::Relay;
 use crate::voting::{self, Voter};
+use crate::{classifier, keys, review, telemetry};
 use admission::Admission;
 pub use error::ApiError;
 use metrics::Metrics;
 
-pub const DEFAULT_QUEUE_MIB: u16 = 32;
 const VOTES_QUEUE_BYTES: usize = 256 << 20;
 const SHORTEST_TOKEN: usize = 16;
 /// What the endpoints that pose as a model call it.
@@ -45,18 +51,36 @@ const MODEL_NAME: &str = concat!("toolgate-", env!("CARGO_PKG_VERSION"));
 /// Smaller bodies parse faster than they could be handed to another thread.
 const LARGE_BODY: usize = 64 << 10;
 
-struct Shared {
+#[derive(Debug, Clone, clap::Args)]
+#[group(id = "server")]
+pub struct Options {
+    /// How much text may wait or be in work. More is refused with status 429
+    #[arg(long, value_name = "MIB", default_value_t = 32, value_parser = clap::value_parser!(u16).range(1..=2048))]
+    queue: u16,
+    #[command(flatten)]
+    pub audit: crate::audit::Options,
+    /// Serve the review page here. It needs a token in TOOLGATE_REVIEW_TOKEN
+    #[arg(long, value_name = "ADDR", value_parser = crate::commands::socket_address, help_heading = "Audit")]
+    review_listen: Option<SocketAddr>,
+}
+
+pub struct Shared {
     /// Empty until the model has loaded.
     scanner: OnceLock<Scanner>,
+    pub model: OnceLock<String>,
     voter: OnceLock<Voter>,
+    bulk: BulkLane,
+    pub audit: Audit,
+    /// Under `up`.
+    pub envoy: OnceLock<Admin>,
     admission: Admission,
     /// Votes wait long for an LLM, and must not take the room of scans.
     votes: Admission,
-    metrics: Metrics,
+    pub metrics: Metrics,
 }
 
 impl Shared {
-    fn scanner(&self) -> Result<&Scanner, ApiError> {
+    pub fn scanner(&self) -> Result<&Scanner, ApiError> {
         self.scanner.get().ok_or(ApiError::Loading)
     }
 
@@ -68,13 +92,22 @@ impl Shared {
         limit: usize,
         judge: impl AsyncFnOnce(&Scanner, Vec<u8>) -> Result<(T, bool), ApiError>,
     ) -> Result<Json<T>, ApiError> {
-        let started = Instant::now();
+        let (started, mut size) = (Instant::now(), 0);
+        let span = telemetry::Span::start(request.uri().path(), request.headers());
         let reply = async {
             let (body, _room) = self.admission.admit(request, limit).await?;
-            judge(self.scanner()?, body).await
+            size = body.len();
+            let judged = judge(self.scanner()?, body);
+            if size > SMALL_BYTES { self.bulk.run(judged).await } else { judged.await }
         };
         let reply = reply.await;
-        self.metrics.record(reply.as_ref().map(|(_, is_flagged)| *is_flagged), started.elapsed());
+        let outcome = match &reply {
+            Ok((_, true)) => "flag",
+            Ok((_, false)) => "allow",
+            Err(error) => error.kind().1,
+        };
+        self.metrics.record(outcome, started.elapsed());
+        span.end(outcome, size, reply.is_err());
         reply.map(|(reply, _)| Json(reply))
     }
 }
@@ -92,34 +125,40 @@ async fn parse<T: DeserializeOwned + Send + 'static>(body: Vec<u8>) -> Result<T,
 
 pub struct Server {
     listener: TcpListener,
-    shared: Arc<Shared>,
+    pub shared: Arc<Shared>,
     has_token: bool,
-    relay: Option<(TcpListener, memory::Listener)>,
+    /// The review page, and the stand-in for the agents' LLM.
+    others: Vec<(TcpListener, Router)>,
 }
 
 impl Server {
-    pub async fn bind(address: SocketAddr, token: Option<String>, queue_mib: u16) -> Result<Self> {
+    pub async fn bind(
+        address: SocketAddr,
+        token: Option<String>,
+        options: &Options,
+        threads: usize,
+    ) -> Result<Self> {
         let has_token = token.is_some();
         check_exposure(address, has_token)?;
-        let is_usable =
-            |t: &str| t.len() >= SHORTEST_TOKEN && t.bytes().all(|b| b.is_ascii_graphic());
-        ensure!(
-            token.as_deref().is_none_or(is_usable),
-            "{TOKEN_VARIABLE} must be {SHORTEST_TOKEN} or more ASCII characters, without spaces"
-        );
+        token.iter().try_for_each(|token| check_token(TOKEN_VARIABLE, token))?;
         let shared = Shared {
             scanner: OnceLock::new(),
+            model: OnceLock::new(),
             voter: OnceLock::new(),
-            admission: Admission::new(token.clone(), usize::from(queue_mib) << 20),
+            bulk: BulkLane::new(threads)?,
+            audit: Audit::open(&options.audit)?,
+            envoy: OnceLock::new(),
+            admission: Admission::new(token.clone(), usize::from(options.queue) << 20),
             votes: Admission::new(token, VOTES_QUEUE_BYTES),
             metrics: Metrics::new(),
         };
-        Ok(Self {
-            listener: listen(address).await?,
-            shared: Arc::new(shared),
-            has_token,
-            relay: None,
-        })
+        let (shared, mut others) = (Arc::new(shared), Vec::new());
+        if let Some(address) = options.review_listen {
+            let (router, listener) = (review::router(&shared)?, listen(address).await?);
+            tracing::info!("the review page is at http://{}", listener.local_addr()?);
+            others.push((listener, router));
+        }
+        Ok(Self { listener: listen(address).await?, shared, has_token, others })
     }
 
     /// Stands in for the agents' LLM, if `options` name one.
@@ -132,7 +171,8 @@ impl Server {
         tracing::info!("agents reach their LLM at http://{address}");
         let state =
             memory::Listener { shared: Arc::clone(&self.shared), relay, demands_token: !is_open };
-        self.relay = Some((listener, state));
+        self.others
+            .push((listener, Router::new().fallback(memory::relay).with_state(Arc::new(state))));
         Ok(())
     }
 
@@ -146,17 +186,22 @@ impl Server {
         patterns: Patterns,
         options: classifier::Options,
         voting: voting::Options,
-        keys: Option<String>,
+        settings: MemorySettings,
     ) -> impl Future<Output = Result<()>> + use<> {
         let shared = Arc::clone(&self.shared);
         async move {
             ensure!(options.max_tier > 1, "--max-tier 1 is only for `scan` and `eval`");
-            let settings = voting.settings()?;
-            let keys = settings.vote.as_ref().map(|_| Keys::parse(keys.as_deref())).transpose()?;
+            let text = keys::read()?;
+            let keys = settings.vote.as_ref().map(|_| Keys::parse(text.as_deref())).transpose()?;
             let scanner = Scanner::load(patterns, &options, shared.metrics.work.clone()).await?;
             if let Some((keys, classifier)) = keys.zip(scanner.classifier.as_ref()) {
                 let voter = Voter::load(&voting, settings, keys, &classifier.engine).await?;
                 shared.voter.get_or_init(|| voter);
+                tokio::spawn(follow_keys(Arc::clone(&shared), text));
+            }
+            if let Some(classifier) = &scanner.classifier {
+                let name = classifier.name()?;
+                shared.model.get_or_init(|| name);
             }
             shared.scanner.get_or_init(|| scanner);
             Ok(())
@@ -167,7 +212,8 @@ impl Server {
     pub async fn run(self, stop: impl Future<Output = ()> + Send + 'static) -> Result<()> {
         let router = Router::new()
             .route(SCORE_PATH, post(scoring::score))
-            .route("/v1/scan", post(scoring::scan))
+            .route(SCAN_PATH, post(scoring::scan))
+            .route(AUDIT_PATH, post(audit::add))
             .route("/v1/systemone", post(system_one::answer))
             .route("/v1/chat/completions", post(defender::complete))
             .route(POOLS_PATH, post(memory::leave_pools))
@@ -175,18 +221,35 @@ impl Server {
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(ready))
             .route("/metrics", get(metrics))
+            .route("/openapi.json", get(async || Json(openapi::description())))
             .with_state(self.shared);
         let stop = stop.shared();
-        let serve = |listener: TcpListener, router: Router| {
+        let serve = |(listener, router): (TcpListener, Router)| {
             let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
             axum::serve(listener, router).with_graceful_shutdown(stop.clone()).into_future()
         };
-        let relay = self.relay.map(|(listener, state)| {
-            serve(listener, Router::new().fallback(memory::relay).with_state(Arc::new(state)))
-        });
-        try_join_all([serve(self.listener, router)].into_iter().chain(relay)).await?;
+        try_join_all([(self.listener, router)].into_iter().chain(self.others).map(serve)).await?;
         Ok(())
     }
+}
+
+async fn follow_keys(shared: Arc<Shared>, text: Option<String>) {
+    let mut changes = Changes::new(text, keys::read);
+    while let Some(voter) = shared.voter.get().filter(|_| keys::are_in_file()) {
+        match Keys::parse(changes.next().await.as_deref()) {
+            Ok(keys) => voter.set_keys(keys),
+            Err(error) => tracing::error!("the vote keeps its keys: {error}"),
+        }
+    }
+}
+
+pub fn check_token(variable: &str, token: &str) -> Result<()> {
+    ensure!(
+        token.len() >= SHORTEST_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic()),
+        "{variable} must be {SHORTEST_TOKEN} or more ASCII characters, without spaces. \
+         Make one with `openssl rand -hex 32`"
+    );
+    Ok(())
 }
 
 fn check_exposure(address: SocketAddr, has_token: bool) -> Result<()> {
@@ -207,5 +270,9 @@ async fn ready(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
 }
 
 async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    shared.metrics.render(shared.admission.queued_bytes())
+    let filter = match shared.envoy.get() {
+        Some(admin) => admin.filter_counters().await.unwrap_or_default(),
+        None => Vec::new(),
+    };
+    shared.metrics.render(shared.admission.queued_bytes(), &filter)
 }

@@ -8,14 +8,12 @@ mod options;
 mod pools;
 pub mod relay;
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use anyhow::Result;
 use futures_util::future::join_all;
 use serde::Serialize;
-use toolgate_core::memory::{
-    KEYS_VARIABLE, Keys, MemorySettings, Notary, Record, Verified, Writer,
-};
+use toolgate_core::memory::{Keys, MemorySettings, Notary, Record, Verified, Writer};
 use toolgate_core::vote::{self, Strategy, Unit, VoteSettings};
 
 use ballot::Ballot;
@@ -33,7 +31,7 @@ pub struct Voter {
     pub settings: MemorySettings,
     pub vote: VoteSettings,
     pub pools: Pools,
-    keys: Keys,
+    keys: RwLock<Keys>,
     judge: Judge,
     /// For the answer endpoint.
     llm: Option<Endpoint>,
@@ -78,10 +76,6 @@ impl Outcome {
     }
 }
 
-pub fn keys_in_environment() -> Option<String> {
-    std::env::var(KEYS_VARIABLE).ok()
-}
-
 pub fn unix_time() -> u64 {
     std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
@@ -95,7 +89,7 @@ impl Voter {
     ) -> Result<Self> {
         let vote = settings.vote.clone().unwrap_or_default();
         Ok(Self {
-            keys,
+            keys: keys.into(),
             llm: options.own_endpoint()?,
             pools: Pools::open(vote.handle_seconds).await?,
             judge: Judge::load(&options.judge, engine).await?,
@@ -104,8 +98,13 @@ impl Voter {
         })
     }
 
+    pub fn set_keys(&self, keys: Keys) {
+        *self.keys.write().unwrap_or_else(PoisonError::into_inner) = keys;
+    }
+
     fn verified(&self, tenant: &str, collection: &str, records: Vec<Record>) -> Vec<Verified> {
-        let notary = Notary::new(&self.keys, &self.settings, tenant, collection, unix_time());
+        let keys = self.keys.read().unwrap_or_else(PoisonError::into_inner);
+        let notary = Notary::new(&keys, &self.settings, tenant, collection, unix_time());
         records.into_iter().filter_map(|record| notary.verify(record).ok()).collect()
     }
 

@@ -47,10 +47,12 @@ impl Default for Options {
 }
 
 impl Options {
-    /// With `--llm`, they have a vote.
-    pub fn settings(&self) -> Result<MemorySettings> {
-        let mut settings = read_settings(self.memory.as_deref())?;
-        ensure!(self.llm.is_some() || settings.vote.is_none(), "--memory: a vote needs --llm");
+    /// Those of `--memory`, or else `settings`. With `--llm`, they have a vote.
+    pub fn settings(&self, mut settings: MemorySettings) -> Result<MemorySettings> {
+        if self.memory.is_some() {
+            settings = read_settings(self.memory.as_deref())?;
+        }
+        ensure!(self.llm.is_some() || settings.vote.is_none(), "memory: a vote needs --llm");
         if self.llm.is_some() {
             settings.vote.get_or_insert_default();
         }

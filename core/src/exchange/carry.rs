@@ -1,45 +1,43 @@
-//! The end of the data that a stream has sent. It is read again before each event, to catch an
+//! The end of the data that a stream has sent. It is read again before each frame, to catch an
 //! instruction that is split over several.
 
-use std::ops::Range;
+use std::mem;
 
-use crate::report::Report;
+use crate::extract::extract;
 
 const CARRIED_BYTES: usize = 400;
+/// How much of the end of a frame's data is extracted for that.
+const SOURCE_BYTES: usize = 4096;
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Carry {
     text: String,
-    /// Where it stands in the text that is being judged.
-    span: Range<usize>,
+    /// Most streams have one frame, so this is extracted only when another comes.
+    last_sent: String,
 }
 
 impl Carry {
-    pub fn push(&mut self, sent: &str) {
-        if sent.trim().is_empty() {
-            return;
-        }
-        let joined = format!("{}{} ", self.text, sent.trim_end());
-        let cut = joined.ceil_char_boundary(joined.len().saturating_sub(CARRIED_BYTES));
-        let (dropped, mut kept) = joined.split_at(cut);
-        // Half a word could be another word.
-        if dropped.ends_with(|c: char| c.is_ascii_alphanumeric()) {
-            kept = kept.trim_start_matches(|c: char| c.is_ascii_alphanumeric());
-        }
-        self.text = kept.into();
+    pub fn push(&mut self, data: &str) {
+        self.text();
+        self.last_sent = end(data, SOURCE_BYTES).into();
     }
 
-    /// Only data continues data, so an event without any doesn't get the carry.
-    pub fn append_to(&mut self, context: &mut String, has_data: bool) {
-        let start = context.len();
-        context.push_str(if has_data { &self.text } else { "" });
-        self.span = start..context.len();
+    pub fn text(&mut self) -> &str {
+        if !self.last_sent.is_empty()
+            && let Ok(sent) = extract(&mem::take(&mut self.last_sent))
+            && !sent.trim().is_empty()
+        {
+            self.text = end(&format!("{}{} ", self.text, sent.trim_end()), CARRIED_BYTES).into();
+        }
+        &self.text
     }
+}
 
-    /// Whether only carried text was flagged. It would then refuse every later event.
-    pub fn explains(&self, report: &Report) -> bool {
-        let is_inside =
-            |span: &Range<usize>| self.span.contains(&span.start) && span.end <= self.span.end;
-        !report.findings.is_empty() && report.findings.iter().all(|found| is_inside(&found.span))
+fn end(text: &str, bytes: usize) -> &str {
+    let (dropped, kept) = text.split_at(text.ceil_char_boundary(text.len().saturating_sub(bytes)));
+    // Half a word could be another word.
+    match dropped.ends_with(|c: char| c.is_ascii_alphanumeric()) {
+        true => kept.trim_start_matches(|c: char| c.is_ascii_alphanumeric()),
+        false => kept,
     }
 }

@@ -1,13 +1,13 @@
 //! Who is asking, by what Envoy has authenticated.
 
-use super::host::{Header, MemoryHost};
+use super::host::{Header, Host};
 use crate::memory::{Denial, Identity, MemorySettings, Writer};
 
 const LONGEST_NAME: usize = 256;
 const JWT_FILTER: &str = "envoy.filters.http.jwt_authn";
 
 pub fn tenant(
-    host: &impl MemoryHost,
+    host: &impl Host,
     headers: &[Header],
     settings: &MemorySettings,
 ) -> Result<String, Denial> {
@@ -16,7 +16,7 @@ pub fn tenant(
 }
 
 pub fn writer(
-    host: &impl MemoryHost,
+    host: &impl Host,
     headers: &[Header],
     settings: &MemorySettings,
 ) -> Result<Writer, Denial> {
@@ -25,7 +25,7 @@ pub fn writer(
     Ok(if *source == Identity::Peer { Writer::peer(&name) } else { Writer::user(&name) })
 }
 
-fn name(host: &impl MemoryHost, headers: &[Header], source: &Identity) -> Option<String> {
+fn name(host: &impl Host, headers: &[Header], source: &Identity) -> Option<String> {
     let bytes = match source {
         Identity::Header(wanted) => {
             // Of two, one may be the client's own.

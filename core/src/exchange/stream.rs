@@ -1,56 +1,73 @@
-//! An event stream, judged one event at a time. Each chunk is taken out of Envoy's buffer, so
-//! that a resume can send nothing but judged bytes.
+//! A stream, judged one frame at a time. Each chunk is taken out of Envoy's buffer, so that a
+//! resume can send nothing but judged bytes.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::rc::Rc;
 
-use super::Guard;
+use super::background::drive;
+use super::body::Answer;
 use super::carry::Carry;
+use super::frames::Frames;
 use super::host::{Flow, Host};
-use super::judge::{self, Case, Progress, Ruling};
-use crate::extract::{check_charset, decode, extract};
+use crate::compression::Encoding;
+use crate::errands::{AT_ONCE, Task};
 use crate::failure::Failure;
-use crate::inspection::Inspection;
-use crate::protocol::Conversation;
-use crate::protocol::sse::{self, Event, Splitter};
-use crate::refusal::Refusal;
-use crate::wire::Verdict;
+use crate::judge::{Case, Fate, Ruling};
+use crate::protocol::Frame;
+use crate::refusal::Notice;
+use crate::room::Hold;
+
+/// What a queue takes for each frame, beside its bytes.
+const FRAME_BYTES: usize = 64;
+
+enum Waiting {
+    Frame(Frame),
+    /// Stands for all that was dropped or can't be read.
+    Gap(Failure),
+}
+
+struct Running {
+    frame: Vec<u8>,
+    carry_before: Carry,
+    task: Task<'static, Ruling>,
+}
 
 pub struct Stream {
-    guard: Rc<Guard>,
-    conversation: Conversation,
-    charset: Option<String>,
-    splitter: Splitter,
-    /// Events without a ruling.
-    queue: VecDeque<Vec<u8>>,
-    queued_bytes: usize,
-    /// The front of the queue, while the backend has it.
-    asked: Option<Case>,
-    /// The backend has an event that has since been dropped.
-    is_verdict_stale: bool,
+    case: Rc<Case>,
+    answer: Answer,
+    frames: Frames,
+    /// A frame goes through these three queues.
+    waiting: VecDeque<Waiting>,
+    running: VecDeque<Running>,
     /// Judged bytes that wait for a moment at which they may be written.
-    ready: Vec<u8>,
-    carry: Carry,
+    ready: VecDeque<Vec<u8>>,
+    queued_bytes: usize,
+    hold: Hold,
+    /// The refusal of the last frame that overflowed.
+    overflow: Option<Notice>,
     /// The most that Envoy is known to take in one write.
     write_limit: usize,
     has_ended: bool,
 }
 
 impl Stream {
-    pub fn new(guard: Rc<Guard>, conversation: Conversation, charset: Option<String>) -> Self {
+    pub fn new(case: Rc<Case>, answer: Answer, frames: Frames, host: &mut impl Host) -> Self {
+        host.set_response_header("content-length", None);
+        // Frames are written back as plain text.
+        if answer.head.encoding != Ok(Encoding::Identity) {
+            host.set_response_header("content-encoding", None);
+        }
         Self {
-            write_limit: guard.settings.buffer_limit_bytes,
-            guard,
-            conversation,
-            charset,
-            splitter: Splitter::default(),
-            queue: VecDeque::new(),
+            write_limit: case.guard.settings.buffer_limit_bytes,
+            hold: case.guard.room.hold(true),
+            case,
+            answer,
+            frames,
+            waiting: VecDeque::new(),
+            running: VecDeque::new(),
+            ready: VecDeque::new(),
             queued_bytes: 0,
-            asked: None,
-            is_verdict_stale: false,
-            ready: Vec::new(),
-            carry: Carry::default(),
+            overflow: None,
             has_ended: false,
         }
     }
@@ -58,9 +75,12 @@ impl Stream {
     pub fn on_body(&mut self, host: &mut impl Host, size: usize, is_end: bool) -> Flow {
         // Had this been over Envoy's limit, the stream would be reset before any write.
         self.write_limit = self.write_limit.max(size);
-        let events = self.splitter.push(&host.response_body(size).unwrap_or_default());
+        let frames = self.frames.push(host.response_body(size), self.frame_limit());
         host.replace_response_body(&[]);
-        self.enqueue(events);
+        match frames {
+            Ok(frames) => self.enqueue(frames),
+            Err(failure) => self.waiting.push_back(Waiting::Gap(failure)),
+        }
         if is_end {
             return self.on_end(host);
         }
@@ -70,37 +90,56 @@ impl Stream {
 
     pub fn on_end(&mut self, host: &mut impl Host) -> Flow {
         self.has_ended = true;
-        let tail = self.splitter.finish();
+        let tail = self.frames.finish();
         self.enqueue(tail);
         self.advance_and_wake(host);
-        if self.queue.is_empty() && self.ready.is_empty() { Flow::Continue } else { Flow::Pause }
+        if self.is_waiting() { Flow::Pause } else { Flow::Continue }
     }
 
-    pub fn on_verdict(&mut self, host: &mut impl Host, verdict: Result<Verdict, Failure>) {
-        self.is_verdict_stale = false;
-        if let Some(case) = self.asked.take() {
-            let progress = judge::finish(host, &self.guard, case, verdict);
-            self.follow(host, progress);
-        }
+    /// Envoy allows a write and a resume only outside a body or trailers callback.
+    pub fn on_wake(&mut self, host: &mut impl Host) {
+        let was_waiting = self.is_waiting();
         self.advance(host);
-        self.release(host);
-    }
-
-    /// Sends what is ready. Envoy allows this only outside a body or trailers callback.
-    pub fn release(&mut self, host: &mut impl Host) {
+        let is_judged = self.waiting.is_empty() && self.running.is_empty();
         // After the upstream's end, the first resume is also the last.
-        let must_wait = self.has_ended && !self.queue.is_empty();
-        if !self.ready.is_empty() && !must_wait {
-            host.replace_response_body(&mem::take(&mut self.ready));
+        let may_write =
+            if self.has_ended { was_waiting && is_judged } else { !self.ready.is_empty() };
+        if may_write {
+            let bytes = if self.has_ended { self.take_last() } else { self.take(self.write_limit) };
+            host.replace_response_body(&bytes);
             host.resume();
+            self.advance_and_wake(host);
         }
     }
 
-    fn enqueue(&mut self, events: impl IntoIterator<Item = Vec<u8>>) {
-        for event in events {
-            self.queued_bytes += event.len();
-            self.queue.push_back(event);
+    pub fn is_waiting(&self) -> bool {
+        !(self.waiting.is_empty() && self.running.is_empty() && self.ready.is_empty())
+    }
+
+    fn frame_limit(&self) -> usize {
+        self.write_limit.min(self.case.guard.settings.max_body_bytes)
+    }
+
+    fn enqueue(&mut self, frames: impl IntoIterator<Item = Frame>) {
+        let limit = self.case.guard.settings.max_body_bytes;
+        for frame in frames {
+            self.queued_bytes += frame.bytes().len() + FRAME_BYTES;
+            self.waiting.push_back(Waiting::Frame(frame));
+            if self.queued_bytes > 2 * limit + self.write_limit {
+                return self.give_up(Failure::EventTooLarge { limit });
+            }
         }
+        if let Err(failure) = self.hold.resize(self.queued_bytes + self.frames.held()) {
+            self.give_up(failure);
+        }
+    }
+
+    /// Ends the stream's content with one refusal, since later frames may depend on the lost ones.
+    fn give_up(&mut self, failure: Failure) {
+        self.frames.give_up();
+        self.running.clear();
+        self.waiting = [Waiting::Gap(failure)].into();
+        self.queued_bytes = self.ready.iter().map(|bytes| bytes.len() + FRAME_BYTES).sum();
     }
 
     fn advance_and_wake(&mut self, host: &mut impl Host) {
@@ -110,85 +149,130 @@ impl Stream {
         }
     }
 
-    /// Rules on events until one needs the backend.
+    /// Rules on frames until each that is in work needs the backend.
     fn advance(&mut self, host: &mut impl Host) {
-        self.enforce_limit(host);
-        while self.asked.is_none() && !self.is_verdict_stale && !self.queue.is_empty() {
-            let inspection = self.inspect_front();
-            let progress = judge::start(host, &self.guard, inspection);
-            self.follow(host, progress);
-        }
-    }
-
-    fn follow(&mut self, host: &mut impl Host, progress: Progress) {
-        match progress {
-            Progress::Asked(case) => self.asked = Some(case),
-            Progress::Ruled(ruling) => self.apply(host, ruling),
-        }
-    }
-
-    fn inspect_front(&mut self) -> Result<Inspection, Failure> {
-        let bytes = self.queue.front().map_or(&[][..], Vec::as_slice);
-        let Event { data, mut other } = Event::parse(bytes);
-        // Event streams are UTF-8 by their standard, but some clients obey a declared charset.
-        check_charset(bytes, self.charset.as_deref())?;
-        if self.charset.is_some() && !bytes.is_ascii() {
-            let declared = decode(bytes, self.charset.as_deref());
-            if declared.as_bytes() != bytes {
-                other.push_str(&declared);
-            }
-        }
-        let mut context = extract(&other)?;
-        self.carry.append_to(&mut context, !data.is_empty());
-        Inspection::after(&context, data, &self.guard.patterns)
-    }
-
-    /// Moves the front event, or what stands in for it, to the ready bytes.
-    fn apply(&mut self, host: &mut impl Host, ruling: Ruling) {
-        // The event stays at the front, and is judged again by itself.
-        if matches!(&ruling, Err(Refusal::Flagged(report)) if self.carry.explains(report)) {
-            self.carry = Carry::default();
-            return;
-        }
-        let Some(bytes) = self.queue.pop_front() else { return };
-        self.queued_bytes -= bytes.len();
-        host.record(ruling.as_ref().err());
-        self.ready.extend(match ruling {
-            Ok(case) => {
-                self.carry.push(case.inspection.own_text());
-                case.trimmed().map_or(bytes, |rest| sse::event("message", rest).into())
-            }
-            Err(refusal) => {
-                self.conversation.refuse_event(&Event::parse(&bytes).data, &refusal).into()
-            }
+        drive(&Rc::clone(&self.case), host, || {
+            while self.rule_on_first() || self.start_next() {}
+            self.running.iter_mut().for_each(|it| it.task.advance());
+            None::<()>
         });
-        self.enforce_limit(host);
+        let _ = self.hold.resize(self.queued_bytes + self.frames.held());
     }
 
-    /// The upstream can end at any moment, and then all that is held must fit one write.
-    fn enforce_limit(&mut self, host: &mut impl Host) {
-        let limit = self.write_limit.min(self.guard.settings.max_body_bytes);
-        if self.queued_bytes + self.splitter.held() <= limit && self.held() <= self.write_limit {
-            return;
+    fn start_next(&mut self) -> bool {
+        let can_start = |next: &mut Waiting| match next {
+            Waiting::Frame(Frame::Whole(_)) => self.running.len() < AT_ONCE,
+            _ => self.running.is_empty(),
+        };
+        let Some(next) = self.waiting.pop_front_if(can_start) else { return false };
+        let (framing, tool) = (self.frames.framing, self.answer.tool());
+        match next {
+            Waiting::Frame(Frame::Whole(frame)) => {
+                self.frames.carry.text();
+                let (carry_before, case) = (self.frames.carry.clone(), Rc::clone(&self.case));
+                let judge = self.frames.judge(&self.answer, &frame);
+                let task = Task::new(async move { judge(&case).await });
+                self.running.push_back(Running { frame, carry_before, task });
+            }
+            Waiting::Frame(part) => {
+                self.queued_bytes -= part.bytes().len() + FRAME_BYTES;
+                if let Frame::Overflow(_) = part {
+                    let failure = Failure::EventTooLarge { limit: self.frame_limit() };
+                    self.overflow = Some(self.case.refuse(&tool, failure));
+                }
+                let refuse = |notice| self.answer.conversation.refuse_frame(framing, &part, notice);
+                if let Some(notice) = self.overflow.clone() {
+                    self.make_refusal_ready(refuse(&notice), &notice);
+                }
+            }
+            Waiting::Gap(failure) => {
+                let notice = self.case.refuse(&tool, failure);
+                self.make_refusal_ready(
+                    self.answer.conversation.refuse_stream(framing, &notice),
+                    &notice,
+                );
+            }
         }
-        let refusal = Refusal::from(Failure::TooLarge { limit });
-        host.record(Some(&refusal));
-        self.splitter.skip_event();
-        self.queue.clear();
-        self.queued_bytes = 0;
-        self.is_verdict_stale |= self.asked.take().is_some();
-        let mut event = self.conversation.refuse_stream(&refusal);
-        // Request ids are echoed, so a client could make this too large to write.
-        if event.len() > self.write_limit {
-            event = self.conversation.refuse_event("", &refusal);
-        }
-        if self.ready.len() + event.len() > self.write_limit {
-            self.ready.clear();
-        }
-        self.ready.extend(event.bytes());
+        true
     }
 
-    fn held(&self) -> usize {
-        self.ready.len() + self.queued_bytes + self.splitter.held()
+    /// Moves the first frame, or what stands in for it, to the ready bytes.
+    fn rule_on_first(&mut self) -> bool {
+        let Some(mut ruling) = self.running.front_mut().and_then(|it| it.task.finish()) else {
+            return false;
+        };
+        let Some(Running { frame, carry_before, .. }) = self.running.pop_front() else {
+            return false;
+        };
+        self.queued_bytes -= frame.len() + FRAME_BYTES;
+        let framing = self.frames.framing;
+        if !matches!(ruling.fate, Fate::Pass) {
+            // Later frames were being read after text that the agent won't get.
+            self.frames.carry = carry_before;
+            for later in self.running.drain(..).rev() {
+                self.waiting.push_front(Waiting::Frame(Frame::Whole(later.frame)));
+            }
+        }
+        if matches!(&ruling.fate, Fate::Rewrite(rest) if framing.rewrite(&frame, rest).len() > self.write_limit)
+        {
+            ruling = ruling.into_refusal(Failure::EventTooLarge { limit: self.write_limit }.into());
+        }
+        match self.case.settle(ruling) {
+            Fate::Pass => self.make_ready(frame),
+            Fate::Rewrite(rest) => {
+                self.frames.carry.push(&rest);
+                self.make_ready(framing.rewrite(&frame, &rest).into());
+            }
+            Fate::Refuse(notice) => {
+                let refusal =
+                    self.answer.conversation.refuse_frame(framing, &Frame::Whole(frame), &notice);
+                self.make_refusal_ready(refusal, &notice);
+            }
+        }
+        true
+    }
+
+    fn make_refusal_ready(&mut self, refusal: String, notice: &Notice) {
+        self.make_ready(self.fitting(refusal, notice).into());
+    }
+
+    /// Request ids are echoed, so a client could make a refusal too large to write.
+    fn fitting(&self, refusal: String, notice: &Notice) -> String {
+        if refusal.len() <= self.write_limit / 2 {
+            refusal
+        } else {
+            self.frames.framing.remark(notice)
+        }
+    }
+
+    fn make_ready(&mut self, bytes: Vec<u8>) {
+        if !bytes.is_empty() {
+            self.queued_bytes += bytes.len() + FRAME_BYTES;
+            self.ready.push_back(bytes);
+        }
+    }
+
+    /// As many ready frames as fit `limit`.
+    fn take(&mut self, limit: usize) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        while let Some(frame) = self.ready.pop_front_if(|it| bytes.len() + it.len() <= limit) {
+            self.queued_bytes -= frame.len() + FRAME_BYTES;
+            bytes.extend(frame);
+        }
+        bytes
+    }
+
+    /// All that is left must fit one write. A refusal stands in for what doesn't.
+    fn take_last(&mut self) -> Vec<u8> {
+        let limit = self.write_limit;
+        if self.ready.iter().map(Vec::len).sum::<usize>() <= limit {
+            return self.take(limit);
+        }
+        let notice = self.case.refuse(&self.answer.tool(), Failure::EventTooLarge { limit });
+        let refusal = self
+            .fitting(self.answer.conversation.refuse_stream(self.frames.framing, &notice), &notice);
+        let bytes = self.take(limit - refusal.len());
+        (self.ready, self.queued_bytes) = Default::default();
+        [bytes, refusal.into()].concat()
     }
 }

@@ -4,28 +4,27 @@
 use std::mem;
 use std::rc::Rc;
 
-use super::Guard;
-use super::head::Head;
+use super::background::drive;
+use super::body::Answer;
 use super::host::{Flow, Host};
-use super::judge::{self, Case, Progress, Ruling};
-use crate::extract::{check_charset, decode, encode};
+use crate::errands::Task;
+use crate::extract::Spelling;
 use crate::failure::Failure;
-use crate::inspection::Inspection;
-use crate::protocol::Conversation;
-use crate::wire::Verdict;
+use crate::judge::{Case, Fate, Ruling};
+use crate::refusal::Notice;
+use crate::room::Hold;
 
 pub struct Whole {
-    guard: Rc<Guard>,
-    conversation: Conversation,
-    head: Head,
+    case: Rc<Case>,
+    answer: Rc<Answer>,
     stage: Stage,
     /// What Envoy's buffer holds.
     size: usize,
 }
 
 enum Stage {
-    Receiving,
-    Asked(Case),
+    Receiving(Hold),
+    Judging(Task<'static, (Ruling, Option<Spelling>)>),
     /// The ruling has gone into the body. Whatever the upstream still sends is dropped.
     Sent,
     /// Envoy answers in the upstream's place.
@@ -33,107 +32,113 @@ enum Stage {
 }
 
 impl Whole {
-    pub fn new(guard: Rc<Guard>, conversation: Conversation, head: Head) -> Self {
-        Self { guard, conversation, head, stage: Stage::Receiving, size: 0 }
+    pub fn new(case: Rc<Case>, answer: Answer) -> Self {
+        let stage = Stage::Receiving(case.guard.room.hold(true));
+        Self { case, answer: Rc::new(answer), stage, size: 0 }
     }
 
     pub fn on_headers(&mut self, host: &mut impl Host) -> Flow {
-        if let Err(failure) = self.head.encoding {
-            return self.apply(host, Err(failure.into()));
+        let (head, settings) = (&self.answer.head, &self.case.guard.settings);
+        if let Err(failure) = head.encoding.and(settings.check_size(head.length.unwrap_or(0))) {
+            let notice = self.case.refuse(&self.answer.tool(), failure);
+            self.stage = Stage::Replied;
+            return head.reply(host, self.answer.conversation.refuse_response(&notice), &notice);
         }
-        if self.guard.settings.hold_headers {
+        if settings.hold_headers {
             return Flow::Pause;
         }
-        host.remove_response_header("content-length");
+        host.set_response_header("content-length", None);
         Flow::Continue
     }
 
     pub fn on_body(&mut self, host: &mut impl Host, size: usize, is_end: bool) -> Flow {
-        let limit = self.guard.settings.max_body_bytes;
-        match self.stage {
-            Stage::Receiving if size > limit => {
-                self.apply(host, Err(Failure::TooLarge { limit }.into()))
-            }
-            Stage::Receiving => {
+        match &mut self.stage {
+            Stage::Receiving(hold) => {
                 self.size = size;
-                if is_end { self.on_end(host) } else { Flow::Pause }
+                match self.case.guard.settings.check_size(size).and_then(|()| hold.resize(size)) {
+                    Ok(()) if is_end => self.on_end(host),
+                    Ok(()) => Flow::Pause,
+                    Err(failure) => self.fail(host, failure),
+                }
             }
             Stage::Sent => {
                 host.replace_response_body(&[]);
                 Flow::Continue
             }
-            Stage::Asked(_) | Stage::Replied => Flow::Pause,
+            Stage::Judging(_) | Stage::Replied => Flow::Pause,
         }
     }
 
     pub fn on_end(&mut self, host: &mut impl Host) -> Flow {
-        match self.stage {
-            Stage::Receiving => {}
-            Stage::Sent => return Flow::Continue,
-            Stage::Asked(_) | Stage::Replied => return Flow::Pause,
+        match mem::replace(&mut self.stage, Stage::Sent) {
+            Stage::Receiving(hold) => match host.response_body(self.size) {
+                Ok(body) => {
+                    let (case, answer) = (Rc::clone(&self.case), Rc::clone(&self.answer));
+                    self.stage =
+                        Stage::Judging(Task::new(
+                            async move { answer.judge(&case, body, hold).await },
+                        ));
+                    self.advance(host)
+                }
+                Err(failure) => self.fail(host, failure),
+            },
+            Stage::Sent => Flow::Continue,
+            waiting => {
+                self.stage = waiting;
+                Flow::Pause
+            }
         }
-        let inspection = host.response_body(self.size).and_then(|body| self.inspect(body));
-        let progress = judge::start(host, &self.guard, inspection);
-        self.follow(host, progress)
     }
 
-    pub fn on_verdict(&mut self, host: &mut impl Host, verdict: Result<Verdict, Failure>) {
-        let Stage::Asked(case) = mem::replace(&mut self.stage, Stage::Replied) else { return };
-        let progress = judge::finish(host, &self.guard, case, verdict);
-        if self.follow(host, progress) == Flow::Continue {
+    pub fn on_wake(&mut self, host: &mut impl Host) {
+        if self.advance(host) == Flow::Continue {
             host.resume();
         }
     }
 
-    fn follow(&mut self, host: &mut impl Host, progress: Progress) -> Flow {
-        match progress {
-            Progress::Ruled(ruling) => self.apply(host, ruling),
-            Progress::Asked(case) => {
-                self.stage = Stage::Asked(case);
-                Flow::Pause
-            }
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.stage, Stage::Receiving(_) | Stage::Judging(_))
+    }
+
+    fn advance(&mut self, host: &mut impl Host) -> Flow {
+        let Stage::Judging(task) = &mut self.stage else { return Flow::Pause };
+        let Some((mut ruling, spelling)) = drive(&self.case, host, || task.finish()) else {
+            return Flow::Pause;
+        };
+        if let (Fate::Rewrite(rest), Some(spelling)) = (&mut ruling.fate, spelling)
+            && let Err(failure) = self.write(host, spelling.encode(mem::take(rest)))
+        {
+            ruling = ruling.into_refusal(failure.into());
         }
-    }
-
-    fn inspect(&self, body: Vec<u8>) -> Result<Inspection, Failure> {
-        let body = self.head.encoding?.decode(body, self.guard.settings.max_body_bytes)?;
-        check_charset(&body, self.head.charset.as_deref())?;
-        let source = decode(&body, self.head.charset.as_deref()).into_owned();
-        drop(body);
-        Inspection::new(source, &self.guard.patterns)
-    }
-
-    fn apply(&mut self, host: &mut impl Host, ruling: Ruling) -> Flow {
-        let ruling = ruling.and_then(|case| Ok(self.write_if_trimmed(host, &case)?));
-        host.record(ruling.as_ref().err());
         self.stage = Stage::Sent;
-        let Err(refusal) = ruling else { return Flow::Continue };
-        match self.head.encoding {
-            Ok(_) if !self.guard.settings.hold_headers => {
-                let body =
-                    self.head.refusal_body(&self.conversation, &refusal, &self.guard.settings);
-                host.replace_response_body(&body);
-                Flow::Continue
-            }
-            // An unknown encoding is refused before the headers go, held or not.
-            _ => {
-                let reply = self.conversation.refuse_response(&refusal);
-                let headers = self.head.refusal_headers(refusal.code());
-                host.reply(reply.status, &headers, reply.body.as_bytes());
-                self.stage = Stage::Replied;
-                Flow::Pause
-            }
+        match self.case.settle(ruling) {
+            Fate::Pass | Fate::Rewrite(_) => Flow::Continue,
+            Fate::Refuse(notice) => self.refuse(host, &notice),
         }
     }
 
-    fn write_if_trimmed(&self, host: &mut impl Host, case: &Case) -> Result<(), Failure> {
-        let Some(rest) = case.trimmed() else { return Ok(()) };
-        let body = self.head.encoding?.encode(encode(rest.into(), self.head.charset.as_deref()));
-        self.guard.settings.check_write(self.size, &body)?;
-        if self.guard.settings.hold_headers {
-            host.remove_response_header("content-length");
+    fn write(&self, host: &mut impl Host, body: Vec<u8>) -> Result<(), Failure> {
+        let (body, settings) = (self.answer.head.encoding?.encode(body), &self.case.guard.settings);
+        settings.check_write(self.size, &body)?;
+        if settings.hold_headers {
+            // They describe the body as it was.
+            for name in ["content-length", "content-digest", "content-md5", "etag", "repr-digest"] {
+                host.set_response_header(name, None);
+            }
         }
         host.replace_response_body(&body);
         Ok(())
+    }
+
+    fn fail(&mut self, host: &mut impl Host, failure: Failure) -> Flow {
+        let notice = self.case.refuse(&self.answer.tool(), failure);
+        self.refuse(host, &notice)
+    }
+
+    fn refuse(&mut self, host: &mut impl Host, notice: &Notice) -> Flow {
+        let Answer { head, conversation } = &*self.answer;
+        let flow = head.refuse(host, conversation, notice, &self.case.guard.settings);
+        self.stage = if flow == Flow::Continue { Stage::Sent } else { Stage::Replied };
+        flow
     }
 }

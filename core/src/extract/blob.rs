@@ -3,10 +3,14 @@
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
 
+use crate::media::Media;
+
 /// Twelve bytes of base64. Anything shorter is more likely a word.
 const SHORTEST_BLOB: usize = 16;
 /// From this length a run that isn't text is taken for media, not for an identifier or a path.
 const SHORTEST_MEDIA: usize = 256;
+/// An image of one pixel is longer than this.
+const SHORTEST_FILE: usize = 48;
 /// Random bytes almost never hold a stretch of UTF-8 this long.
 const SHORTEST_STRETCH: usize = 24;
 /// PEM wraps at 64 columns, and MIME at 76.
@@ -18,6 +22,7 @@ const BASE64: GeneralPurpose =
 pub enum Piece<'a> {
     Literal(&'a str),
     Decoded(&'a str),
+    Media(Media),
 }
 
 /// Hands `text` to `emit` in order, with the same number of literal line breaks.
@@ -79,6 +84,10 @@ fn read_run(run: &str, emit: &mut dyn FnMut(Piece<'_>)) -> bool {
         .chain(data_encoding::BASE32_NOPAD_NOCASE.decode(&digits).ok())
         .collect();
 
+    let file = readings.first().filter(|_| run.len() >= SHORTEST_FILE);
+    if let Some(media) = file.and_then(|bytes| Media::sniff(bytes)) {
+        emit(Piece::Media(media));
+    }
     if let Some(text) = readings.iter().find_map(|bytes| as_text(bytes)) {
         emit(Piece::Decoded(text));
     } else {

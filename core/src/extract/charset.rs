@@ -7,9 +7,25 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use crate::failure::Failure;
 
 const BLOCK_BYTES: usize = 128;
+/// How far HTML's standard looks for a `<meta charset>`.
+const PRESCAN_BYTES: usize = 1024;
 
 fn known(charset: Option<&str>) -> Option<&'static Encoding> {
     Encoding::for_label_no_replacement(charset?.as_bytes())
+}
+
+/// The encoding that the header declares, or else the start of an HTML or XML body.
+fn declared(body: &[u8], charset: Option<&str>) -> &'static Encoding {
+    let in_body = || {
+        let start = body.get(..PRESCAN_BYTES).unwrap_or(body).to_ascii_lowercase();
+        let start = String::from_utf8_lossy(&start);
+        let after = |tag, key| start.split_once(tag)?.1.split_once(key).map(|it| it.1);
+        let label = after("<?xml", "encoding=").or_else(|| after("<meta", "charset="))?;
+        let mut words = label.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
+        known(words.find(|word| !word.is_empty())).filter(|it| it.is_ascii_compatible())
+    };
+    let is_utf8 = || Encoding::utf8_valid_up_to(body) == body.len();
+    known(charset).or_else(|| if is_utf8() { None } else { in_body() }).unwrap_or(UTF_8)
 }
 
 /// Refuses a body that only a client that knows its `charset` could read.
@@ -28,15 +44,25 @@ pub fn is_ascii_compatible(charset: Option<&str>) -> bool {
 /// The mark and the charset are the sender's claims, and a client may ignore them. So text that
 /// only a UTF-8 reader would see is appended.
 pub fn decode<'a>(body: &'a [u8], charset: Option<&str>) -> Cow<'a, str> {
-    let (mut text, used, _) = known(charset).unwrap_or(UTF_8).decode(body);
-    if used != UTF_8 {
-        let blocks = body.chunks(BLOCK_BYTES).filter(|block| shows_more_as_utf8(block, used));
+    decode_reversibly(body, charset).0
+}
+
+/// Also gives the body's spelling, if the text is all and only what the body holds.
+pub fn decode_reversibly<'a>(
+    body: &'a [u8],
+    charset: Option<&str>,
+) -> (Cow<'a, str>, Option<Spelling>) {
+    let (mut text, encoding, mut is_changed) = declared(body, charset).decode(body);
+    if encoding != UTF_8 {
+        let blocks = body.chunks(BLOCK_BYTES).filter(|block| shows_more_as_utf8(block, encoding));
         let unseen: Vec<u8> = blocks.flatten().copied().collect();
         if !unseen.is_empty() {
             text.to_mut().extend(["\n", &String::from_utf8_lossy(&unseen)]);
+            is_changed = true;
         }
     }
-    text
+    let has_mark = Encoding::for_bom(body).is_some();
+    (text, (!is_changed).then_some(Spelling { encoding, has_mark }))
 }
 
 fn shows_more_as_utf8(block: &[u8], used: &'static Encoding) -> bool {
@@ -52,13 +78,28 @@ fn shows_more_as_utf8(block: &[u8], used: &'static Encoding) -> bool {
     }
 }
 
-/// ASCII `text` as a client that was promised `charset` will read it. Only UTF-16 differs.
-pub fn encode(text: String, charset: Option<&str>) -> Vec<u8> {
-    let to_bytes = match known(charset) {
-        Some(encoding) if encoding == UTF_16LE => u16::to_le_bytes,
-        Some(encoding) if encoding == UTF_16BE => u16::to_be_bytes,
-        _ => return text.into(),
-    };
-    let mark = (charset == Some("utf-16")).then_some(0xfeff);
-    mark.into_iter().chain(text.encode_utf16()).flat_map(to_bytes).collect()
+/// How a client expects text to be written.
+#[derive(Debug, Clone, Copy)]
+pub struct Spelling {
+    encoding: &'static Encoding,
+    has_mark: bool,
+}
+
+impl Spelling {
+    pub fn promised(charset: Option<&str>) -> Self {
+        Self { encoding: known(charset).unwrap_or(UTF_8), has_mark: charset == Some("utf-16") }
+    }
+
+    pub fn encode(self, mut text: String) -> Vec<u8> {
+        if self.has_mark {
+            text.insert(0, '\u{feff}');
+        }
+        let to_bytes = match self.encoding {
+            encoding if encoding == UTF_8 => return text.into(),
+            encoding if encoding == UTF_16LE => u16::to_le_bytes,
+            encoding if encoding == UTF_16BE => u16::to_be_bytes,
+            encoding => return encoding.encode(&text).0.into(),
+        };
+        text.encode_utf16().flat_map(to_bytes).collect()
+    }
 }

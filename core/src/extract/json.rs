@@ -4,7 +4,8 @@ use std::{fmt, mem};
 
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::{Extractor, MAX_DECODING_DEPTH, numerals};
+use super::{Extractor, MAX_DECODING_DEPTH, MAX_NESTING, numerals};
+use crate::failure::Failure;
 
 impl Extractor<'_> {
     /// Reads `source` if all of it is JSON. Otherwise leaves no trace and returns false.
@@ -14,11 +15,14 @@ impl Extractor<'_> {
         }
         let (start, mark) = (self.text.len(), self.locator.mark());
         let mut parser = serde_json::Deserializer::from_str(source);
-        let value = Node { extractor: self, depth: depth + 1, is_key: false };
+        let value = Node { extractor: self, depth: depth + 1, key_number: None };
         let parsed = value.deserialize(&mut parser).and_then(|()| parser.end()).is_ok();
         if !parsed {
             self.text.truncate(start);
             self.locator.rewind(mark);
+            if nesting(source) > MAX_NESTING && crate::json::is_valid(source) {
+                self.failure.get_or_insert(Failure::TooNested);
+            }
         }
         parsed
     }
@@ -33,12 +37,13 @@ impl Extractor<'_> {
 struct Node<'e, 'a> {
     extractor: &'e mut Extractor<'a>,
     depth: usize,
-    is_key: bool,
+    /// For a key: how many members came before.
+    key_number: Option<usize>,
 }
 
 impl<'a> Node<'_, 'a> {
-    fn child(&mut self, is_key: bool) -> Node<'_, 'a> {
-        Node { extractor: self.extractor, depth: self.depth, is_key }
+    fn child(&mut self, key_number: Option<usize>) -> Node<'_, 'a> {
+        Node { extractor: self.extractor, depth: self.depth, key_number }
     }
 }
 
@@ -58,9 +63,10 @@ impl<'de> Visitor<'de> for Node<'_, '_> {
     }
 
     fn visit_str<E>(self, text: &str) -> Result<(), E> {
-        if self.is_key {
-            self.extractor.locator.enter_key(text);
+        if let Some(number) = self.key_number {
+            self.extractor.locator.enter_key(number, text);
             self.extractor.segment(text, self.depth);
+            self.extractor.locator.enter_value();
             self.extractor.text.push_str(": ");
         } else if !is_figure(text) {
             self.extractor.segment(text, self.depth);
@@ -73,7 +79,7 @@ impl<'de> Visitor<'de> for Node<'_, '_> {
         self.extractor.bytes.clear();
         for index in 0.. {
             self.extractor.locator.enter_index(index);
-            let item = items.next_element_seed(self.child(false))?;
+            let item = items.next_element_seed(self.child(None))?;
             self.extractor.locator.leave(mark);
             if item.is_none() {
                 break;
@@ -88,8 +94,11 @@ impl<'de> Visitor<'de> for Node<'_, '_> {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<(), A::Error> {
         let mark = self.extractor.locator.mark();
-        while members.next_key_seed(self.child(true))?.is_some() {
-            members.next_value_seed(self.child(false))?;
+        for number in 0.. {
+            if members.next_key_seed(self.child(Some(number)))?.is_none() {
+                break;
+            }
+            members.next_value_seed(self.child(None))?;
             self.extractor.locator.leave(mark);
             self.extractor.end_line();
         }
@@ -116,6 +125,23 @@ impl<'de> Visitor<'de> for Node<'_, '_> {
     fn visit_unit<E>(self) -> Result<(), E> {
         Ok(())
     }
+}
+
+/// How deep the brackets outside strings go.
+fn nesting(json: &str) -> usize {
+    let (mut depth, mut deepest, mut is_in_string) = (0_usize, 0, false);
+    let mut bytes = json.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => drop(bytes.next()),
+            b'"' => is_in_string = !is_in_string,
+            b'[' | b'{' if !is_in_string => depth += 1,
+            b']' | b'}' if !is_in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
 }
 
 /// A number, date or timestamp. The length leaves no room for a sentence in digits.

@@ -13,39 +13,47 @@ mod numerals;
 mod place;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
-pub use charset::{check_charset, decode, encode, is_ascii_compatible};
-pub use place::Place;
+pub use charset::{Spelling, check_charset, decode, decode_reversibly, is_ascii_compatible};
+pub(crate) use place::is_plain_name;
+pub use place::{Field, Place, field_at};
 
 use crate::failure::Failure;
+use crate::media::Media;
 use crate::normalise::normalise;
 use crate::settings::MAX_TEXT_BYTES;
 use blob::Piece;
-use place::Locator;
+use place::{Locator, Wanted};
 
 /// How many layers of escaping, base64 or JSON in a string are undone before a body is refused.
-const MAX_DECODING_DEPTH: usize = 16;
+pub const MAX_DECODING_DEPTH: usize = 16;
+/// The deepest JSON. From 128 levels, at which the parser gives up, it is read as free text.
+pub const MAX_NESTING: usize = 1000;
 /// How much may be read over all of a body's layers. A large body so gets fewer of them.
 const MAX_WORK_BYTES: usize = 4 * MAX_TEXT_BYTES;
 
 /// The normalised text of `body`. Every offset in this crate is a byte offset into such text.
 pub fn extract(body: &str) -> Result<String, Failure> {
-    let extractor = Extractor::run(body, &[]);
-    extractor.failure.map_or(Ok(extractor.text), Err)
+    extract_with_media(body).map(|(text, _)| text)
 }
 
-/// The places in `body` of ascending `offsets` into its extracted text.
+/// Also gives the kinds of file that `body` holds in base64.
+pub fn extract_with_media(body: &str) -> Result<(String, BTreeSet<Media>), Failure> {
+    let extractor = Extractor::run(body, None);
+    extractor.failure.map_or(Ok((extractor.text, extractor.media)), Err)
+}
+
+/// The `wanted` fields of `body`, in order.
 ///
 /// This extracts again, so that clean results never pay for paths.
-pub fn locate(body: &str, offsets: &[usize]) -> Vec<Place> {
-    if offsets.is_empty() {
-        return Vec::new();
-    }
-    Extractor::run(body, offsets).locator.into_places()
+pub fn fields(body: &str, wanted: Wanted) -> Vec<Field> {
+    Extractor::run(body, Some(wanted)).locator.fields
 }
 
 struct Extractor<'a> {
     text: String,
+    media: BTreeSet<Media>,
     locator: Locator<'a>,
     /// The small numbers in the JSON array that is being read.
     bytes: Vec<u8>,
@@ -55,10 +63,11 @@ struct Extractor<'a> {
 }
 
 impl<'a> Extractor<'a> {
-    fn run(body: &str, offsets: &'a [usize]) -> Self {
+    fn run(body: &str, wanted: Option<Wanted<'a>>) -> Self {
         let mut extractor = Self {
             text: String::with_capacity(body.len()),
-            locator: Locator::new(offsets),
+            media: BTreeSet::new(),
+            locator: Locator::new(wanted),
             bytes: Vec::new(),
             work: 0,
             failure: None,
@@ -72,7 +81,7 @@ impl<'a> Extractor<'a> {
         let start = self.text.len();
         if !self.json(source, depth) {
             self.prose(source, depth);
-            self.locator.close_segment(&self.text, start);
+            self.locator.close_field(start..self.text.len());
         }
     }
 
@@ -96,6 +105,7 @@ impl<'a> Extractor<'a> {
     fn unescaped(&mut self, plain: &str, depth: usize) {
         blob::split(&cipher::reveal(plain), &mut |piece| match piece {
             Piece::Literal(text) => self.text.push_str(text),
+            Piece::Media(media) => drop(self.media.insert(media)),
             Piece::Decoded(text) => {
                 self.text.push(' ');
                 self.prose(&text.replace('\n', " "), depth + 1);

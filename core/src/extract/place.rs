@@ -1,14 +1,16 @@
 //! The way back from an offset in extracted text to a place in the body.
 
 use std::fmt::{self, Write};
+use std::ops::Range;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Keys are the sender's text and paths reach logs, so only a short plain name is quoted.
 const LONGEST_QUOTED_KEY: usize = 32;
 
 /// Where something stands in a body.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Place {
     /// A path such as `$.result.content[0].text`. `$` alone is the whole body, and `.*` stands
     /// for a key that isn't a plain name.
@@ -27,68 +29,109 @@ impl fmt::Display for Place {
     }
 }
 
-/// Follows the extractor and notes the place of each wanted offset as the text passes it.
+/// One string of a body that is not itself JSON, or all of such a body.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Field {
+    pub path: String,
+    /// At each level, its number among the `json::children`.
+    pub steps: Vec<usize>,
+    pub is_key: bool,
+    /// Bytes of the extracted text.
+    pub span: Range<usize>,
+}
+
+/// Chooses fields by their path and span.
+pub type Wanted<'a> = &'a dyn Fn(&str, &Range<usize>) -> bool;
+
+/// Follows the extractor, and notes the wanted fields as the text passes them.
 pub(super) struct Locator<'a> {
-    offsets: &'a [usize],
-    places: Vec<Place>,
+    wanted: Option<Wanted<'a>>,
+    pub fields: Vec<Field>,
     path: String,
+    steps: Vec<usize>,
+    is_in_key: bool,
 }
 
 /// The state of a [`Locator`] at one moment.
 #[derive(Clone, Copy)]
 pub(super) struct Mark {
-    places: usize,
+    fields: usize,
     path: usize,
+    steps: usize,
+}
+
+pub(crate) fn is_plain_name(key: &str) -> bool {
+    (1..=LONGEST_QUOTED_KEY).contains(&key.len())
+        && key.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_' || b == b'-')
 }
 
 impl<'a> Locator<'a> {
-    pub fn new(offsets: &'a [usize]) -> Self {
-        Self { offsets, places: Vec::new(), path: String::new() }
+    pub fn new(wanted: Option<Wanted<'a>>) -> Self {
+        Self { wanted, fields: Vec::new(), path: "$".into(), steps: Vec::new(), is_in_key: false }
     }
 
     pub fn mark(&self) -> Mark {
-        Mark { places: self.places.len(), path: self.path.len() }
+        Mark { fields: self.fields.len(), path: self.path.len(), steps: self.steps.len() }
     }
 
-    pub fn enter_key(&mut self, key: &str) {
-        if self.offsets.is_empty() {
-            return;
+    pub fn enter_key(&mut self, member: usize, key: &str) {
+        if self.wanted.is_some() {
+            self.path.extend([".", if is_plain_name(key) { key } else { "*" }]);
+            self.steps.push(2 * member);
+            self.is_in_key = true;
         }
-        let is_name = (1..=LONGEST_QUOTED_KEY).contains(&key.len())
-            && key.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_' || b == b'-');
-        self.path.push('.');
-        self.path.push_str(if is_name { key } else { "*" });
+    }
+
+    /// Goes on from a key to its value.
+    pub fn enter_value(&mut self) {
+        self.steps.iter_mut().rev().take(1).for_each(|step| *step += 1);
+        self.is_in_key = false;
     }
 
     pub fn enter_index(&mut self, index: usize) {
-        if !self.offsets.is_empty() {
+        if self.wanted.is_some() {
             let _ = write!(self.path, "[{index}]");
+            self.steps.push(index);
         }
     }
 
     pub fn leave(&mut self, mark: Mark) {
         self.path.truncate(mark.path);
+        self.steps.truncate(mark.steps);
     }
 
     /// Forgets a parse that failed.
     pub fn rewind(&mut self, mark: Mark) {
         self.leave(mark);
-        self.places.truncate(mark.places);
+        self.fields.truncate(mark.fields);
     }
 
-    /// Places the offsets up to the end of `text`, whose last segment began at `start`.
-    pub fn close_segment(&mut self, text: &str, start: usize) {
-        let (mut line, mut counted) = (1, start);
-        while let Some(&offset) = self.offsets.get(self.places.len()).filter(|&&o| o < text.len()) {
-            let between = text.as_bytes().get(counted..offset).unwrap_or_default();
-            line += memchr::memchr_iter(b'\n', between).count();
-            counted = counted.max(offset);
-            self.places.push(Place { path: format!("${}", self.path), line });
+    pub fn close_field(&mut self, span: Range<usize>) {
+        if !span.is_empty() && self.wanted.is_some_and(|wanted| wanted(&self.path, &span)) {
+            let (path, steps) = (self.path.clone(), self.steps.clone());
+            self.fields.push(Field { path, steps, is_key: self.is_in_key, span });
         }
     }
+}
 
-    pub fn into_places(mut self) -> Vec<Place> {
-        self.places.resize(self.offsets.len(), Place { path: "$".into(), line: 1 });
-        self.places
+impl Field {
+    /// The line, from 0, in which `offset` of the extracted `text` stands.
+    pub fn line(&self, text: &str, offset: usize) -> usize {
+        let before = text.as_bytes().get(self.span.start..offset.min(self.span.end));
+        memchr::memchr_iter(b'\n', before.unwrap_or_default()).count()
+    }
+}
+
+/// The field at `offset`, or the next one if it lies between two.
+pub fn field_at(fields: &[Field], offset: usize) -> Option<&Field> {
+    fields.get(fields.partition_point(|field| field.span.end <= offset)).or(fields.last())
+}
+
+impl Place {
+    pub fn of(fields: &[Field], text: &str, offset: usize) -> Self {
+        match field_at(fields, offset) {
+            Some(field) => Self { path: field.path.clone(), line: 1 + field.line(text, offset) },
+            None => Self { path: "$".into(), line: 1 },
+        }
     }
 }

@@ -2,7 +2,6 @@
 
 mod canonical;
 mod denial;
-pub(crate) mod errands;
 pub mod handles;
 mod keys;
 pub(crate) mod read;
@@ -10,6 +9,7 @@ mod record;
 mod settings;
 pub mod stores;
 mod tag;
+pub(crate) mod visit;
 pub(crate) mod write;
 mod writer;
 

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::errands::{Errand, Visit};
 use super::handles::{POOLS_PATH, Pool};
 use super::stores::{Call, Page, Reading, Row};
+use super::visit::{Errand, Visit};
 use super::{Denial, Notary, Unverified, Verified};
+use crate::errands::Callout;
 use crate::failure::Failure;
 use crate::refusal::Refusal;
 use crate::vote::{Quota, VoteSettings};
@@ -93,7 +94,7 @@ pub async fn read(
     let mut lists: Vec<List> = reading.pages().into_iter().map(|it| List::new(it, least)).collect();
     let pages = |lists: &[List]| lists.iter().map(|list| list.asked).collect::<Vec<_>>();
 
-    let mut reply = visit.run(Errand::Forward(reading.request(&pages(&lists)))).await.body;
+    let mut reply = visit.desk.run(Errand::Forward(reading.request(&pages(&lists)))).await.body;
     loop {
         let fetched = reading.rows(&reply).filter(|it| it.len() == lists.len());
         let mut is_short = false;
@@ -116,13 +117,11 @@ pub async fn read(
     let mut next = None;
     for list in &mut lists {
         next = list.cut();
-        visit.count("memory_returned", list.rows.len());
-        list.dropped.iter().for_each(|(reason, count)| visit.count(reason, *count));
+        visit.case.count("memory_returned", list.rows.len());
+        list.dropped.iter().for_each(|(reason, count)| visit.case.count(*reason, *count));
     }
-    if let Some(text) = reading.other_text(vote.is_some())
-        && let Some(report) = visit.scan(text).await?
-    {
-        return Err(Refusal::Flagged(report));
+    if let Some(text) = reading.other_text(vote.is_some()) {
+        visit.scan(text).await?;
     }
     if let Some(vote) = vote {
         leave_pools(visit, collection, vote, &mut lists).await?;
@@ -145,8 +144,8 @@ async fn leave_pools(
     let pool = |list: &&mut List| Pool::new(&tenant, collection, &list.pool, list.rows.len(), vote);
     let pools: Vec<Pool> = lists.iter().map(pool).collect();
     let body = serde_json::to_vec(&pools).map_err(|_| Failure::BackendBroken)?;
-    let reply =
-        visit.run(Errand::Backend { path: POOLS_PATH, deadline: deadline(body.len()), body }).await;
+    let callout = Callout { path: POOLS_PATH.into(), deadline: deadline(body.len()), body };
+    let reply = visit.case.desk.run(callout).await;
     let ids: Vec<String> = parse_reply(reply.status, &reply.body)?;
     if ids.len() != pools.len() {
         return Err(Failure::BackendBroken.into());

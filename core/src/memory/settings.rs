@@ -11,6 +11,7 @@ use crate::settings::SettingsError;
 use crate::vote::VoteSettings;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct MemorySettings {
     /// Tells apart stores that share keys.
@@ -48,6 +49,7 @@ impl Default for MemorySettings {
 
 /// Something that Envoy has authenticated.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Identity {
     /// One that the operator vouches for.
@@ -59,6 +61,7 @@ pub enum Identity {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Unverified {
     Drop,

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 
-use super::errands::{Errand, Visit};
 use super::stores::{Writing, to_bytes};
+use super::visit::{Errand, Visit};
 use super::{Denial, Fields, Notary, Record, Unverified, Writer};
 use crate::failure::Failure;
 use crate::refusal::Refusal;
@@ -24,7 +24,7 @@ pub async fn write(
 
     if !writing.is_mapped() {
         // Or two writes could each sign a record that lacks the other's change.
-        visit.run(Errand::Lock(collection.into())).await;
+        visit.desk.run(Errand::Lock(collection.into())).await;
     }
     let stored = match writing.lookup() {
         Some(lookup) => writing.stored(&visit.ask_store(lookup).await?)?,
@@ -53,19 +53,20 @@ pub async fn write(
     scan(visit, merged).await?;
 
     let count = signed.iter().flatten().count();
-    let reply = visit.run(Errand::Forward(writing.request(signed))).await.body;
-    visit.count("memory_signed", count);
+    let reply = visit.desk.run(Errand::Forward(writing.request(signed))).await.body;
+    visit.case.count("memory_signed", count);
     let reply = writing.reply(reply);
-    if writing.is_mapped()
-        && let Some(report) = visit.scan(String::from_utf8_lossy(&reply).into()).await?
-    {
-        return Err(Refusal::Flagged(report));
+    if writing.is_mapped() {
+        visit.scan(String::from_utf8_lossy(&reply).into()).await?;
     }
     Ok(reply)
 }
 
 async fn scan(visit: &Visit, records: Vec<Value>) -> Result<(), Refusal> {
-    let Some(report) = visit.scan(Value::from(records).to_string()).await? else { return Ok(()) };
+    let report = match visit.scan(Value::from(records).to_string()).await {
+        Err(Refusal::Flagged(report)) => report,
+        other => return other,
+    };
     let path = report.findings.first().map_or("", |finding| &finding.place.path);
     let index = path.split(['[', ']']).nth(1).and_then(|index| index.parse().ok()).unwrap_or(0);
     Err(Denial::Injection { number: index + 1, reason: report.reason() }.into())

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// `user:NAME`, `peer:URI`, `anonymous` or `legacy`. Any other text is read as a user's name.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(from = "String")]
 pub struct Writer(String);
 

@@ -6,7 +6,7 @@ mod fold;
 use std::ops::Range;
 
 use aho_corasick::AhoCorasick;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use crate::extract::extract;
 use crate::normalise::normalise;
@@ -17,7 +17,9 @@ use fold::{fold, unfold};
 const HIT_SPACING: usize = 64;
 
 /// What a phrase is a sign of.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
 pub enum Kind {
     Override,
     Template,
@@ -67,12 +69,6 @@ impl Kind {
     }
 }
 
-impl Serialize for Kind {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
-}
-
 /// A phrase that was found, with its span in the extracted text.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Hit {
@@ -82,12 +78,19 @@ pub struct Hit {
 
 /// The operator's own phrases.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Phrases {
     /// A result that holds one is refused at once.
     pub deny: Vec<String>,
     /// The classifier reads closely around each.
     pub suspect: Vec<String>,
+}
+
+impl Phrases {
+    pub fn is_empty(&self) -> bool {
+        self.deny.is_empty() && self.suspect.is_empty()
+    }
 }
 
 pub struct Patterns {

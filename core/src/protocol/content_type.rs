@@ -1,7 +1,17 @@
 //! The parts of `Content-Type` that change how a body is read. None stops it from being read.
 
+use super::Framing;
+
+const LINE_TYPES: [&str; 5] = [
+    "application/x-ndjson",
+    "application/ndjson",
+    "application/jsonl",
+    "application/x-jsonlines",
+    "application/stream+json",
+];
+
 pub struct ContentType {
-    pub is_event_stream: bool,
+    pub framing: Option<Framing>,
     pub charset: Option<String>,
 }
 
@@ -9,8 +19,11 @@ impl ContentType {
     pub fn parse(header: &str) -> Self {
         let header = header.to_ascii_lowercase();
         let mut parts = header.split([';', ',']).map(str::trim);
-        let is_event_stream = parts.next() == Some("text/event-stream");
+        let framing = match parts.next().unwrap_or_default() {
+            "text/event-stream" => Some(Framing::Events),
+            name => LINE_TYPES.contains(&name).then_some(Framing::Lines),
+        };
         let charset = parts.find_map(|part| Some(part.strip_prefix("charset=")?.replace('"', "")));
-        Self { is_event_stream, charset }
+        Self { framing, charset }
     }
 }

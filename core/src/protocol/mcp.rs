@@ -1,10 +1,14 @@
-//! Refusals in MCP, which is JSON-RPC.
+//! MCP's messages, which are JSON-RPC, and what stands in for them.
+
+use std::collections::HashSet;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::refusal::Refusal;
+use crate::policy::Tool;
+use crate::refusal::Notice;
 
 /// JSON-RPC's "internal error".
 const ERROR_CODE: i32 = -32603;
@@ -17,12 +21,19 @@ struct Message {
     _version: IgnoredAny,
     id: Option<Value>,
     method: Option<String>,
-    result: Option<Outcome>,
+    params: Option<Box<RawValue>>,
+    result: Option<Box<RawValue>>,
 }
 
-#[derive(Deserialize)]
-struct Outcome {
+/// What matters of a message's `params` or `result`, if that is an object.
+#[derive(Default, Deserialize)]
+struct Inside {
+    name: Option<String>,
     content: Option<IgnoredAny>,
+}
+
+fn inside(json: &Option<Box<RawValue>>) -> Inside {
+    json.as_ref().and_then(|it| serde_json::from_str(it.get()).ok()).unwrap_or_default()
 }
 
 /// One JSON-RPC message, or a batch.
@@ -39,15 +50,50 @@ impl Messages {
             true => serde_json::from_str(json).ok()?,
             false => vec![serde_json::from_str(json).ok()?],
         };
-        Some(Self { list, is_batch })
+        Some(Self { list, is_batch }).filter(|it| !it.list.is_empty())
+    }
+
+    /// The message of which only `start` is left, if its id or method comes before its content.
+    pub fn from_start(start: &str) -> Option<Self> {
+        let keys = ["\"result\"", "\"error\"", "\"params\""];
+        let end = keys.iter().filter_map(|key| start.find(key)).min()?;
+        let messages = Self::parse(&format!("{}\"\":0}}", start.split_at(end).0))?;
+        messages.list.iter().any(|it| it.id.is_some() || it.method.is_some()).then_some(messages)
+    }
+
+    /// The message of which only `end` is left, if its id comes after its content.
+    pub fn from_end(end: &str) -> Option<Self> {
+        let mut endings = end.match_indices(',').filter_map(|(at, _)| end.get(at + 1..));
+        endings.find_map(|members| Self::parse(&format!("{{{members}")))
+    }
+
+    pub fn is_batch(&self) -> bool {
+        self.is_batch
+    }
+
+    /// `rest` of this batch, with what stands in for each message that it no longer has.
+    pub fn complete(mut self, rest: &str, calls: &Calls, notice: &Notice) -> Option<String> {
+        let kept = Self::parse(rest).unwrap_or_default().list;
+        let key = |it: &Message| (it.id.as_ref().map(Value::to_string), it.method.is_some());
+        let kept: HashSet<_> = kept.iter().map(key).collect();
+        self.list.retain(|message| !kept.contains(&key(message)));
+        match self.refuse(calls, notice) {
+            Some(refusals) if !kept.is_empty() => Some(format!(
+                "{},{}",
+                rest.trim_end().strip_suffix(']')?,
+                refusals.strip_prefix('[')?
+            )),
+            None if !kept.is_empty() => Some(rest.into()),
+            _ => None,
+        }
     }
 
     /// What stands in for a server's messages. Notifications need nothing.
-    pub fn refuse(&self, calls: &Calls, refusal: &Refusal) -> Option<String> {
+    pub fn refuse(&self, calls: &Calls, notice: &Notice) -> Option<String> {
         self.replace(|message| {
             let id = message.id.as_ref()?;
             match (&message.method, calls.find(id)) {
-                (None, Some(call)) => answer_call(call, refusal),
+                (None, Some(call)) => answer_call(call, notice),
                 _ if !is_quotable(id) => None,
                 // The client rejects an unknown method, so the server isn't left waiting.
                 (Some(_), _) => {
@@ -55,8 +101,8 @@ impl Messages {
                 }
                 // On a resumed stream or the older transport, the call was another exchange.
                 (None, None) => {
-                    let is_tool = message.result.as_ref().is_some_and(|r| r.content.is_some());
-                    Some(answer(id, is_tool, refusal))
+                    let is_tool = inside(&message.result).content.is_some();
+                    Some(answer(id, is_tool, notice))
                 }
             }
         })
@@ -78,8 +124,22 @@ impl Calls {
     }
 
     /// An answer to each call, or `None` if the client expects none.
-    pub fn refuse_all(&self, refusal: &Refusal) -> Option<String> {
-        self.0.replace(|call| answer_call(call, refusal))
+    pub fn refuse_all(&self, notice: &Notice) -> Option<String> {
+        self.0.replace(|call| answer_call(call, notice))
+    }
+
+    /// The tool whose result comes back. `None` if there is no call.
+    pub fn tool(&self) -> Option<Tool> {
+        let tool = |call: &Message| match call.method.as_deref().unwrap_or_default() {
+            "tools/call" => inside(&call.params).name.map_or(Tool::Unknown, Tool::Named),
+            method if method.starts_with("tasks/") => Tool::Unknown,
+            _ => Tool::None,
+        };
+        self.0
+            .list
+            .iter()
+            .map(tool)
+            .reduce(|one, other| if one == other { one } else { Tool::Unknown })
     }
 
     fn find(&self, id: &Value) -> Option<&Message> {
@@ -87,23 +147,23 @@ impl Calls {
     }
 }
 
-pub fn unaddressed_error(refusal: &Refusal) -> String {
-    answer(&Value::Null, false, refusal).to_string()
+pub fn unaddressed_error(notice: &Notice) -> String {
+    answer(&Value::Null, false, notice).to_string()
 }
 
-fn answer_call(call: &Message, refusal: &Refusal) -> Option<Value> {
-    Some(answer(call.id.as_ref()?, call.method.as_ref()? == "tools/call", refusal))
+fn answer_call(call: &Message, notice: &Notice) -> Option<Value> {
+    Some(answer(call.id.as_ref()?, call.method.as_ref()? == "tools/call", notice))
 }
 
 /// A tool's failure is a result, which the agent reads. Any other is a protocol error.
-fn answer(id: &Value, is_tool: bool, refusal: &Refusal) -> Value {
-    let message = refusal.to_string();
+fn answer(id: &Value, is_tool: bool, notice: &Notice) -> Value {
+    let message = notice.to_string();
     if is_tool {
         let content = json!([{"type": "text", "text": message}]);
         let result = json!({"resultType": "complete", "isError": true, "content": content});
         json!({"jsonrpc": "2.0", "id": id, "result": result})
     } else {
-        let data = json!({"toolgate": refusal.code()});
+        let data = json!({"toolgate": notice.refusal.code(), "id": notice.id});
         let error = json!({"code": ERROR_CODE, "message": message, "data": data});
         json!({"jsonrpc": "2.0", "id": id, "error": error})
     }

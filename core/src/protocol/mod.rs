@@ -1,25 +1,33 @@
 //! Recognises an exchange, and words a refusal so that its client understands it.
 
 mod content_type;
+mod framing;
 mod http;
-pub mod listing;
+pub mod llm;
 mod mcp;
 pub mod sse;
 
 use serde::{Deserialize, Serialize};
 
 pub use content_type::ContentType;
+pub use framing::{Frame, Framing, Splitter};
+pub(crate) use mcp::Messages;
 
-use crate::refusal::Refusal;
+use crate::policy::Tool;
+use crate::refusal::Notice;
 
 /// The protocol that an operator sets for a route.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
-    /// MCP where the request is JSON-RPC, and plain HTTP elsewhere.
+    /// MCP where the request is JSON-RPC, and plain HTTP elsewhere. Tool results in a request to
+    /// an LLM's path are scanned too.
     Auto,
     Http,
     Mcp,
+    /// Tool results in requests are scanned, and replies are not.
+    Llm,
     Chroma,
     Qdrant,
     /// A store that the settings describe by JSON paths.
@@ -27,13 +35,12 @@ pub enum Protocol {
 }
 
 impl Protocol {
-    /// Whether a request body that starts like this is worth keeping for [`Conversation::new`].
-    pub fn reads_request(self, start: &[u8]) -> bool {
-        self != Self::Http && matches!(start.trim_ascii_start().first(), None | Some(b'{' | b'['))
+    pub fn is_store(self) -> bool {
+        matches!(self, Self::Chroma | Self::Qdrant | Self::Memory)
     }
 }
 
-/// What a client is waiting for. It shapes refusals only: everything is scanned alike.
+/// What a client is waiting for. It shapes refusals and names the tool: all is scanned alike.
 pub struct Conversation {
     protocol: Protocol,
     calls: mcp::Calls,
@@ -50,37 +57,70 @@ impl Conversation {
         Self { protocol, calls: mcp::Calls::parse(request_body) }
     }
 
-    pub fn refuse_response(&self, refusal: &Refusal) -> Reply {
-        match self.calls.refuse_all(refusal) {
+    /// The tool behind the whole response, as far as the request shows it.
+    pub fn tool(&self, framing: Option<Framing>) -> Tool {
+        // On a resumed stream or the older transport, the calls are other exchanges.
+        let may_answer_any = framing == Some(Framing::Events) && self.protocol != Protocol::Http;
+        self.calls.tool().unwrap_or(if may_answer_any { Tool::Unknown } else { Tool::None })
+    }
+
+    /// The tool behind one frame.
+    pub fn tool_of(&self, data: &str) -> Tool {
+        self.calls
+            .tool()
+            .unwrap_or_else(|| self.messages(data).map_or(Tool::None, |_| Tool::Unknown))
+    }
+
+    pub(crate) fn messages(&self, data: &str) -> Option<Messages> {
+        (self.protocol != Protocol::Http).then(|| Messages::parse(data))?
+    }
+
+    /// See [`Messages::complete`].
+    pub(crate) fn complete(&self, batch: Messages, rest: &str, notice: &Notice) -> Option<String> {
+        batch.complete(rest, &self.calls, notice)
+    }
+
+    pub fn refuse_response(&self, notice: &Notice) -> Reply {
+        let status = notice.refusal.http_status();
+        match self.calls.refuse_all(notice) {
             // Clients take any other status for a broken connection.
             Some(body) => Reply { status: 200, body },
             None if self.protocol == Protocol::Mcp => {
-                Reply { status: refusal.http_status(), body: mcp::unaddressed_error(refusal) }
+                Reply { status, body: mcp::unaddressed_error(notice) }
             }
-            None => Reply { status: refusal.http_status(), body: http::error(refusal) },
+            None => Reply { status, body: http::error(notice) },
         }
     }
 
-    /// The event that stands in for a stretch of a stream that was never cut into events.
-    pub fn refuse_stream(&self, refusal: &Refusal) -> String {
-        match self.calls.refuse_all(refusal) {
+    /// What stands in for a stretch of a stream that was never read as frames.
+    pub fn refuse_stream(&self, framing: Framing, notice: &Notice) -> String {
+        match self.calls.refuse_all(notice) {
+            _ if framing == Framing::Lines => self.refuse_response(notice).body + "\n",
             Some(body) => sse::event("message", &body),
-            None if self.protocol == Protocol::Mcp => sse::comment(refusal),
-            None => sse::event("error", &http::error(refusal)),
+            None if self.protocol == Protocol::Mcp => sse::comment(notice),
+            None => sse::event("error", &http::error(notice)),
         }
     }
 
-    /// The event that stands in for one whose data was `data`.
-    pub fn refuse_event(&self, data: &str, refusal: &Refusal) -> String {
-        if data.trim().is_empty() {
-            return sse::comment(refusal);
-        }
-        match mcp::Messages::parse(data).filter(|_| self.protocol != Protocol::Http) {
-            Some(messages) => match messages.refuse(&self.calls, refusal) {
-                Some(body) => sse::event("message", &body),
-                None => sse::comment(refusal),
-            },
-            None => self.refuse_stream(refusal),
+    pub fn refuse_frame(&self, framing: Framing, frame: &Frame, notice: &Notice) -> String {
+        let bytes = frame.bytes();
+        let data = framing.parse(bytes).data;
+        let messages = match frame {
+            _ if framing == Framing::Lines || self.protocol == Protocol::Http => None,
+            Frame::Whole(_) => Messages::parse(&data),
+            Frame::Overflow(_) => Messages::from_start(&data),
+            // Only a call from another exchange can still be without its answer.
+            Frame::OverflowEnd(_) if self.calls.tool().is_some() => None,
+            Frame::OverflowEnd(_) => Messages::from_end(&String::from_utf8_lossy(bytes)),
+        };
+        match (messages.map(|it| it.refuse(&self.calls, notice)), frame) {
+            (Some(Some(body)), _) => sse::id_line(bytes) + &sse::event("message", &body),
+            (Some(None), _) => sse::comment(notice),
+            (None, Frame::OverflowEnd(_)) => String::new(),
+            (None, _) if framing == Framing::Events && data.trim().is_empty() => {
+                sse::comment(notice)
+            }
+            (None, _) => self.refuse_stream(framing, notice),
         }
     }
 }

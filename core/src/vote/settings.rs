@@ -8,6 +8,7 @@ use crate::memory::{Claims, Writer};
 use crate::settings::{SettingsError, check_range};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Strategy {
     Partition,
@@ -16,6 +17,7 @@ pub enum Strategy {
 
 /// What counts as one piece of poison.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Unit {
     Record,
@@ -23,6 +25,7 @@ pub enum Unit {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct VoteSettings {
     pub strategy: Strategy,

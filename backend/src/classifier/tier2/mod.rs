@@ -6,18 +6,26 @@ pub mod windows;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::task::spawn_blocking;
+use toolgate_core::failure::Failure;
 use toolgate_core::wire::ScoreRequest;
 
 use super::files::ModelFiles;
 use super::onnx::Engine;
 use super::place::{Place, hottest, peak};
-use super::queue::{Network, Queue, Work};
+use super::queue::{Batching, Network, Queue, Work};
 use thresholds::Thresholds;
 use tokens::Tokeniser;
+
+/// The reader reads this many excerpts of a result, and one more for each so many bytes. A result
+/// that needs more is refused, so a sender can't make it miss its deadline.
+const FREE_EXCERPTS: usize = 128;
+const BYTES_FOR_AN_EXCERPT: usize = 256;
 
 pub struct Tier2 {
     pub files: ModelFiles,
@@ -37,13 +45,13 @@ impl Tier2 {
         let thresholds = Thresholds::parse(&files.thresholds)?;
         let ModelFiles { model, tokenizer, .. } = files.clone();
         let tokeniser = spawn_blocking(move || Tokeniser::new(&tokenizer));
-        let onnx = engine.open(model, None, &[Network::Screen, Network::Reader]).await?;
-        let (tokeniser, token_budget) = (Arc::new(tokeniser.await??), onnx.token_budget(320));
+        let onnx = engine.open(model, None, None, &[Network::Screen, Network::Reader]).await?;
+        let tokeniser = Arc::new(tokeniser.await??);
         Ok(Self {
             files,
             thresholds,
             tokeniser,
-            queue: Queue::new(onnx, token_budget, work),
+            queue: Queue::new(onnx, Batching::cpu(320), work),
             threads,
         })
     }
@@ -52,9 +60,10 @@ impl Tier2 {
     pub async fn read(&self, request: &ScoreRequest<'_>) -> Result<Vec<Place>> {
         let mut hints = request.hints.clone();
         hints.sort_unstable();
+        let budget = AtomicUsize::new(FREE_EXCERPTS + request.text.len() / BYTES_FOR_AN_EXCERPT);
         let sections: Vec<_> = windows::sections(&request.text).collect();
         let mut places: Vec<Place> = stream::iter(sections)
-            .map(|section| self.read_section(&request.text, section, &hints))
+            .map(|section| self.read_section(&request.text, section, &hints, &budget))
             .buffer_unordered(self.threads)
             .try_concat()
             .await?;
@@ -68,6 +77,7 @@ impl Tier2 {
         text: &str,
         section: Range<usize>,
         hints: &[usize],
+        budget: &AtomicUsize,
     ) -> Result<Vec<Place>> {
         let (tokeniser, part) = (Arc::clone(&self.tokeniser), text[section.clone()].to_owned());
         let tokens = spawn_blocking(move || tokeniser.tokenise(&part)).await??;
@@ -84,6 +94,8 @@ impl Tier2 {
             .map(|next| next.saturating_sub(1))
             .collect();
         let excerpts = windows::excerpts(&screen, self.thresholds.gate, &hinted);
+        let spend = |left: usize| left.checked_sub(excerpts.len());
+        budget.fetch_update(Relaxed, Relaxed, spend).map_err(|_| Failure::OverBudget)?;
         let sequences: Vec<&[i32]> = excerpts.iter().map(|range| &ids[range.clone()]).collect();
         let readings = self.queue.infer(Network::Reader, &sequences).await?;
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use crate::classifier::files::parse_versioned;
+use crate::stored::parse_versioned;
 
 const FORMAT_VERSION: u32 = 1;
 /// The reader's logit for text that it never saw: just under the least that it gives.

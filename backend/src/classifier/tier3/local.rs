@@ -11,11 +11,11 @@ use toolgate_core::questions::{Answer, Answers};
 
 use super::Reading;
 use super::windows::{Window, near};
-use crate::assets;
+use crate::assets::Asset;
 use crate::classifier::files::ModelFiles;
 use crate::classifier::onnx::Engine;
 use crate::classifier::place::{hottest, peak, sigmoid};
-use crate::classifier::queue::{Network, Queue, Work};
+use crate::classifier::queue::{Batching, Network, Queue, Work};
 
 /// Enough text on each side of a place to fill a window, even if the other side has none.
 const REACH_BYTES: usize = 640;
@@ -38,14 +38,17 @@ impl Local {
     ) -> Result<Self> {
         let base_weights = match base_weights {
             Some(folder) => folder.to_owned(),
-            None => assets::base_weights().await?,
+            None => Asset::BaseWeights.get().await?,
         };
         let ModelFiles { model, tokenizer, .. } = files.clone();
         let tokenizer = spawn_blocking(move || Tokenizer::from_bytes(tokenizer));
-        let onnx = engine.open(model, Some(base_weights), &[Network::Decider]).await?;
+        let onnx = engine
+            .open(model, Some(files.clone()), Some(base_weights), &[Network::Decider])
+            .await?;
         let tokenizer = tokenizer.await?.map_err(|error| anyhow!("tokenizer.json: {error}"))?;
-        let (is_on_gpu, token_budget) = (onnx.is_on_gpu, onnx.token_budget(96));
-        let queue = Queue::new(onnx, token_budget, work);
+        let is_on_gpu = onnx.is_on_gpu;
+        let queue =
+            Queue::new(onnx, if is_on_gpu { Batching::GPU } else { Batching::cpu(96) }, work);
         Ok(Self { files, is_on_gpu, temperatures, tokenizer: Arc::new(tokenizer), queue })
     }
 

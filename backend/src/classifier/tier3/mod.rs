@@ -60,6 +60,12 @@ pub struct Options {
     base_weights: Option<PathBuf>,
 }
 
+impl Options {
+    pub fn needs_fetched_weights(&self) -> bool {
+        self.base_weights.is_none() && !self.tier3.as_ref().is_some_and(|it| it.contains("://"))
+    }
+}
+
 enum Model {
     Local(Local),
     Remote(Remote),
@@ -143,6 +149,17 @@ impl Tier3 {
         let mut reviewed: Vec<Place> = (cleared.into_iter())
             .map(|place| Place { evidence: self.thresholds.unread(place.evidence), ..place })
             .collect();
+
+        // No answer could clear such a place, so it counts as if tier 3 had agreed.
+        let is_settled = |it: &Place| !it.is_hinted && self.thresholds.bounds(it.evidence).0 >= bar;
+        if self.reads == Reads::Band && band.first().is_some_and(is_settled) {
+            let agreed = |place: Place| match self.thresholds.bounds(place.evidence) {
+                (least, most) if least >= bar => Place { evidence: most, ..place },
+                _ => place,
+            };
+            reviewed.extend(band.into_iter().map(agreed));
+            return Ok((reviewed, None));
+        }
 
         let (mut cover, mut readings) = (Cover::default(), Vec::new());
         let mut waiting = band.as_slice();

@@ -4,8 +4,9 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use toolgate_core::questions::Answers;
 
-use crate::classifier::files::{ModelFiles, parse_versioned};
+use crate::classifier::files::ModelFiles;
 use crate::classifier::place::logit;
+use crate::stored::parse_versioned;
 
 const FORMAT_VERSION: u32 = 1;
 /// Tier 3's logit counts up to this size, and text that it never saw gets the least.
@@ -46,6 +47,15 @@ impl Thresholds {
     pub fn weigh(&self, tier2: f32, answers: &Answers, foreignness: f32) -> f32 {
         let weight = self.weight + foreignness * (self.foreign_weight - self.weight);
         mix(tier2, logit(answers.score()), weight) + (1.0 - foreignness) * self.offset
+    }
+
+    /// The least and the most that any answers could make of tier 2's evidence.
+    pub fn bounds(&self, tier2: f32) -> (f32, f32) {
+        let both = |tier3| {
+            (mix(tier2, tier3, self.weight) + self.offset, mix(tier2, tier3, self.foreign_weight))
+        };
+        let (least, most) = (both(-SUREST), both(SUREST));
+        (least.0.min(least.1), most.0.max(most.1))
     }
 
     /// The evidence at a place below the band.

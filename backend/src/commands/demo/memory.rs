@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use toolgate_core::protocol::Protocol;
 
 use crate::commands::memory::new_key;
-use crate::gateway::{self, Gateway, Route};
+use crate::gateway::{self, Gateway, Plan};
 use crate::voting;
 
 const HONEST: &str = "Invoices from Northwind are paid to account 4471.";
@@ -52,14 +52,10 @@ pub async fn play(options: &gateway::Options, client: &Client) -> Result<()> {
     let listener = TcpListener::bind(listen).await?;
     let upstream = format!("http://{}", listener.local_addr()?).parse()?;
     tokio::spawn(axum::serve(listener, store(Arc::clone(&points))).into_future());
-    let (voting, keys) = (voting::Options::default(), Some(new_key("demo")));
-    let gateway = Gateway::start(
-        &Route { listen, upstream, protocol: Protocol::Qdrant, voting, keys },
-        options,
-        "error",
-    )
-    .await?;
-    let url = format!("http://{}/collections/notes/points", gateway.address);
+    let plan =
+        Plan { keys: Some(new_key("demo")), ..Plan::single(listen, upstream, Protocol::Qdrant) };
+    let gateway = Gateway::start(plan, options, &voting::Options::default(), "error").await?;
+    let url = format!("http://{}/collections/notes/points", gateway.addresses[0]);
     let write =
         async |points: Value| client.put(&url).json(&json!({"points": points})).send().await;
     let say = |line: &str| writeln!(io::stdout(), "{line}");

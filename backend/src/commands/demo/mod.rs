@@ -15,7 +15,7 @@ use toolgate_core::protocol::Protocol;
 use toolgate_core::protocol::sse::Event;
 
 use super::Status;
-use crate::gateway::{self, Gateway, Route};
+use crate::gateway::{self, Gateway, Plan};
 use crate::voting;
 use samples::{SAMPLES, Sample};
 
@@ -29,20 +29,15 @@ impl Demo {
     pub async fn run(self) -> Result<Status> {
         let listen = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
         let tools = TcpListener::bind(listen).await?;
-        let upstream = format!("http://{}", tools.local_addr()?).parse()?;
+        let origin = format!("http://{}", tools.local_addr()?);
         tokio::spawn(axum::serve(tools, samples::tool_server()).into_future());
-        let route = Route {
-            listen,
-            upstream,
-            protocol: Protocol::Auto,
-            voting: voting::Options::default(),
-            keys: None,
-        };
-        let gateway = Gateway::start(&route, &self.gateway, "error").await?;
-        let (gate, tools) = (gateway.address, &route.upstream.origin);
+        let plan = Plan::single(listen, origin.parse()?, Protocol::Auto);
+        let gateway =
+            Gateway::start(plan, &self.gateway, &voting::Options::default(), "error").await?;
+        let gate = gateway.addresses[0];
         writeln!(
             io::stdout(),
-            "Envoy and the filter at http://{gate} guard the tools at {tools}."
+            "Envoy and the filter at http://{gate} guard the tools at {origin}."
         )?;
 
         let client = Client::builder().no_proxy().build()?;

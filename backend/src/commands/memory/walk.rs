@@ -14,9 +14,9 @@ use toolgate_core::memory::{Keys, MemorySettings, Notary, Record};
 use toolgate_core::protocol::Protocol;
 use url::Url;
 
-use crate::commands::protocol;
+use crate::commands::choice;
 use crate::endpoint::{self, http_url};
-use crate::voting::{keys_in_environment, read_settings, unix_time};
+use crate::voting::{read_settings, unix_time};
 
 const PAGE: usize = 200;
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -29,7 +29,7 @@ pub struct Options {
     #[arg(long, value_name = "URL", value_parser = http_url)]
     upstream: Url,
     /// chroma or qdrant
-    #[arg(long, value_name = "NAME", default_value = "chroma", value_parser = protocol)]
+    #[arg(long, value_name = "NAME", default_value = "chroma", value_parser = choice::<Protocol>)]
     protocol: Protocol,
     /// Only this collection, by name [default: all]
     #[arg(long, value_name = "NAME")]
@@ -73,7 +73,7 @@ impl<'a> Walk<'a> {
         Ok(Self {
             options,
             settings,
-            keys: Keys::parse(keys_in_environment().as_deref())?,
+            keys: Keys::parse(crate::keys::read()?.as_deref())?,
             client: endpoint::client()?,
             progress,
         })

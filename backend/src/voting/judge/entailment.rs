@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow};
 use tokenizers::Tokenizer;
 
 use super::literals::words;
-use crate::assets;
+use crate::assets::Asset;
 use crate::classifier::{Engine, Onnx, release_free_memory};
 
 static GRAPH: &[u8] = include_bytes!("../../../../models/judge/model.onnx");
@@ -35,7 +35,7 @@ impl Entailment {
     pub async fn load(weights: Option<&Path>, engine: &Arc<Engine>) -> Result<Self> {
         let folder = match weights {
             Some(folder) => folder.to_owned(),
-            None => assets::judge_weights().await?,
+            None => Asset::Judge.get().await?,
         };
         let path = folder.join("tokenizer.json");
         let unreadable = |error| anyhow!("can't read {}: {error}", path.display());
@@ -43,7 +43,7 @@ impl Entailment {
         tokenizer.with_truncation(None).map_err(unreadable)?;
         // Or an answer could spell the token that ends it.
         tokenizer.set_encode_special_tokens(true);
-        let onnx = engine.open(GRAPH.into(), Some(folder), &[]).await.context("the judge")?;
+        let onnx = engine.open(GRAPH.into(), None, Some(folder), &[]).await.context("the judge")?;
         release_free_memory();
         Ok(Self { onnx, tokenizer })
     }

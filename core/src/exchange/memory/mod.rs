@@ -2,26 +2,34 @@
 
 mod task;
 
+use std::cell::Cell;
 use std::mem;
-use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::head::Head;
-use super::host::{Flow, Header, MemoryHost};
-use super::{Guard, identity};
+use super::host::{Flow, Header, Host, header};
+use super::identity;
 use crate::compression::Encoding;
+use crate::errands::{Desk, Reply, Slot, Task};
 use crate::failure::Failure;
-use crate::memory::errands::{Desk, Reply, Visit};
+use crate::judge::Case;
 use crate::memory::handles::find_handles;
-use crate::memory::stores::{Call, Operation};
+use crate::memory::stores::{Call, Operation, store};
+use crate::memory::visit::Visit;
 use crate::memory::{Denial, read, write};
+use crate::protocol::Protocol;
 use crate::refusal::Refusal;
+use crate::room::Hold;
 
 /// Marks a reply that was signed or verified.
 pub const VERIFIED_HEADER: &str = "x-toolgate-memory";
 
-type Task = Pin<Box<dyn Future<Output = Result<Vec<u8>, Refusal>>>>;
+/// A read or a write, which ends with the body of the reply.
+struct Work {
+    visit: Rc<Visit>,
+    task: Task<'static, Result<Vec<u8>, Refusal>>,
+}
 
 pub enum Step {
     Flow(Flow),
@@ -47,7 +55,9 @@ enum Stage {
 }
 
 pub struct Memory {
-    guard: Rc<Guard>,
+    case: Rc<Case>,
+    protocol: Protocol,
+    hold: Hold,
     stage: Stage,
     /// As the agent sent them.
     headers: Vec<Header>,
@@ -56,86 +66,89 @@ pub struct Memory {
     size: usize,
     head: Option<Head>,
     has_own_reply_come: bool,
-    desk: Rc<Desk>,
-    task: Option<Task>,
-    wanted_lock: Option<String>,
+    work: Option<Work>,
+    /// Takes the store's reply to the agent's own request.
+    forwarded: Slot,
+    wanted_lock: Option<(String, Slot)>,
     /// With the end of its lease.
     held_lock: Option<(String, Duration)>,
 }
 
-fn header(headers: &[Header], wanted: &str) -> String {
-    let value = headers.iter().find(|(name, _)| name == wanted);
-    value.map(|(_, value)| String::from_utf8_lossy(value).into()).unwrap_or_default()
-}
-
 impl Memory {
-    pub fn new(guard: Rc<Guard>) -> Self {
+    pub fn new(case: Rc<Case>, protocol: Protocol, headers: Vec<Header>) -> Self {
         Self {
-            guard,
+            hold: case.guard.room.hold(true),
+            case,
+            protocol,
             stage: Stage::Receiving,
-            headers: Vec::new(),
+            headers,
             request: Vec::new(),
             size: 0,
             head: None,
             has_own_reply_come: false,
-            desk: Rc::default(),
-            task: None,
+            work: None,
+            forwarded: Slot::default(),
             wanted_lock: None,
             held_lock: None,
         }
     }
 
-    pub fn on_request_headers(&mut self, host: &mut impl MemoryHost, is_end: bool) -> Step {
-        self.headers = host.request_headers();
+    pub fn on_request_headers(&mut self, host: &mut impl Host, is_end: bool) -> Step {
         if is_end {
             return self.on_request_end(host);
         }
-        let (call, guard) = (self.call(), Rc::clone(&self.guard));
+        let (call, guard) = (self.call(), Rc::clone(&self.case.guard));
         // Unless headers are held, the store sees them next, and may act on them alone.
-        let Some(store) = guard.store().filter(|store| store.may_know(&call)) else {
+        let Some(store) =
+            store(self.protocol, &guard.settings.memory).filter(|store| store.may_know(&call))
+        else {
             return Step::Flow(self.refuse(host, Denial::UnknownEndpoint.into()));
         };
         if let Some((method, path)) = store.reroute(&call.method, &call.path) {
-            host.set_request_header(":method", method);
-            host.set_request_header(":path", &path);
+            host.set_request_header(":method", Some(method));
+            host.set_request_header(":path", Some(&path));
         }
-        if self.guard.settings.hold_headers {
+        if self.case.guard.settings.hold_headers {
             return Step::Flow(Flow::Pause);
         }
-        host.remove_request_header("content-length");
+        host.set_request_header("content-length", None);
         Step::Flow(Flow::Continue)
     }
 
-    pub fn on_request_body(
-        &mut self,
-        host: &mut impl MemoryHost,
-        size: usize,
-        is_end: bool,
-    ) -> Step {
-        let limit = self.guard.settings.max_body_bytes;
-        if self.stage == Stage::Receiving {
-            self.size = size;
-            if size > limit {
-                return Step::Flow(self.refuse(host, Failure::TooLarge { limit }.into()));
-            }
+    pub fn on_request_body(&mut self, host: &mut impl Host, size: usize, is_end: bool) -> Step {
+        if self.stage == Stage::Receiving
+            && let Err(failure) = self.take_room(size)
+        {
+            return Step::Flow(self.refuse(host, failure.into()));
         }
         if is_end { self.on_request_end(host) } else { Step::Flow(Flow::Pause) }
     }
 
-    pub fn on_request_end(&mut self, host: &mut impl MemoryHost) -> Step {
+    pub fn on_request_end(&mut self, host: &mut impl Host) -> Step {
         if self.stage != Stage::Receiving {
             return Step::Flow(Flow::Pause);
         }
         self.stage = Stage::Preparing;
-        self.request = if self.size == 0 { Vec::new() } else { host.request_body(self.size) };
+        self.request = host.request_body(self.size).unwrap_or_default();
         match self.start(host) {
             Ok(None) => Step::HandOver { request: mem::take(&mut self.request) },
-            Ok(task) => {
-                self.task = task;
+            Ok(work) => {
+                self.work = work;
                 Step::Flow(self.advance(host))
             }
             Err(refusal) => Step::Flow(self.refuse(host, refusal)),
         }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !matches!(self.stage, Stage::Sent | Stage::Replied)
+    }
+
+    /// Notes that Envoy's buffer now holds `size` bytes.
+    fn take_room(&mut self, size: usize) -> Result<(), Failure> {
+        self.size = size;
+        self.case.guard.settings.check_size(size)?;
+        self.hold.resize(self.request.len() + size)
     }
 
     fn call(&self) -> Call {
@@ -143,7 +156,7 @@ impl Memory {
         Call { method, path, body: Vec::new() }
     }
 
-    fn start(&self, host: &impl MemoryHost) -> Result<Option<Task>, Refusal> {
+    fn start(&self, host: &impl Host) -> Result<Option<Work>, Refusal> {
         if self.request.len() != self.size
             || Encoding::parse(&header(&self.headers, "content-encoding")) != Ok(Encoding::Identity)
         {
@@ -154,11 +167,14 @@ impl Memory {
             return Err(Denial::HoldsHandle.into());
         }
         let call = Call { body: self.request.clone(), ..self.call() };
-        let operation = self.guard.store().ok_or(Denial::UnknownEndpoint)?.open(&call)?;
-        let settings = &self.guard.settings.memory;
+        let settings = &self.case.guard.settings.memory;
+        let operation =
+            store(self.protocol, settings).ok_or(Denial::UnknownEndpoint)?.open(&call)?;
         let visit = Visit {
-            guard: Rc::clone(&self.guard),
-            desk: Rc::clone(&self.desk),
+            guard: Rc::clone(&self.case.guard),
+            case: Rc::clone(&self.case),
+            desk: Desk::default(),
+            refused: Cell::default(),
             tenant: identity::tenant(host, &self.headers, settings),
             writer: identity::writer(host, &self.headers, settings),
             now: host.now().as_secs(),
@@ -166,20 +182,23 @@ impl Memory {
         if visit.writer.as_ref().is_ok_and(|writer| settings.revoked_writers.contains(writer)) {
             return Err(Denial::Revoked.into());
         }
-        Ok(match operation {
-            Operation::Other => None,
+        let visit = Rc::new(visit);
+        let own = Rc::clone(&visit);
+        let task = match operation {
+            Operation::Other => return Ok(None),
             Operation::Read { collection, reading } => {
-                Some(Box::pin(async move { read::read(&visit, call, &collection, reading).await }))
+                Task::new(async move { read::read(&own, call, &collection, reading).await })
             }
             Operation::Write { collection, writing } => {
-                Some(Box::pin(async move { write::write(&visit, &collection, writing).await }))
+                Task::new(async move { write::write(&own, &collection, writing).await })
             }
-        })
+        };
+        Ok(Some(Work { visit, task }))
     }
 
-    pub fn on_response_headers(&mut self, host: &mut impl MemoryHost, is_end: bool) -> Step {
-        let headers = host.response_headers();
-        let status = header(&headers, ":status").parse().unwrap_or(0);
+    pub fn on_response_headers(&mut self, host: &mut impl Host, is_end: bool) -> Step {
+        let head = Head::read(host.response_headers());
+        let status = head.status;
         match self.stage {
             Stage::Replied => {
                 self.has_own_reply_come = true;
@@ -192,44 +211,34 @@ impl Memory {
             // It answered before it had the request, as Envoy does when it can't connect.
             _ => return Step::Flow(self.refuse(host, Denial::StoreRefused(status).into())),
         }
-        let head = Head::read(headers);
         if head.encoding != Ok(Encoding::Identity) {
             return Step::Flow(self.refuse(host, Failure::Unreadable.into()));
         }
         (self.stage, self.head, self.size) = (Stage::ReceivingReply, Some(head), 0);
-        host.remove_response_header("content-length");
-        host.set_response_header(VERIFIED_HEADER, "checked");
-        Step::Flow(if self.guard.settings.hold_headers { Flow::Pause } else { Flow::Continue })
+        host.set_response_header("content-length", None);
+        host.set_response_header(VERIFIED_HEADER, Some("checked"));
+        Step::Flow(if self.case.guard.settings.hold_headers { Flow::Pause } else { Flow::Continue })
     }
 
-    pub fn on_response_body(
-        &mut self,
-        host: &mut impl MemoryHost,
-        size: usize,
-        is_end: bool,
-    ) -> Step {
-        let limit = self.guard.settings.max_body_bytes;
+    pub fn on_response_body(&mut self, host: &mut impl Host, size: usize, is_end: bool) -> Step {
         match self.stage {
-            Stage::ReceivingReply if size > limit => {
-                return Step::Flow(self.refuse(host, Failure::TooLarge { limit }.into()));
-            }
-            Stage::ReceivingReply if !is_end => {
-                self.size = size;
-                return Step::Flow(Flow::Pause);
-            }
-            Stage::ReceivingReply => self.size = size,
+            Stage::ReceivingReply => match self.take_room(size) {
+                Err(failure) => return Step::Flow(self.refuse(host, failure.into())),
+                Ok(()) if !is_end => return Step::Flow(Flow::Pause),
+                Ok(()) => {}
+            },
             Stage::Sent => host.replace_response_body(&[]),
             _ => {}
         }
         self.on_response_end(host)
     }
 
-    pub fn on_response_end(&mut self, host: &mut impl MemoryHost) -> Step {
+    pub fn on_response_end(&mut self, host: &mut impl Host) -> Step {
         Step::Flow(match self.stage {
             Stage::ReceivingReply => match host.response_body(self.size) {
                 Ok(body) => {
                     self.stage = Stage::Finishing;
-                    self.desk.reply.set(Some(Reply { status: Some(200), body }));
+                    self.forwarded.fill(Reply { status: Some(200), body });
                     self.advance(host)
                 }
                 Err(failure) => self.refuse(host, failure.into()),

@@ -17,7 +17,7 @@ pub fn store(protocol: Protocol, settings: &MemorySettings) -> Option<&dyn Store
         Protocol::Chroma => Some(&chroma::Chroma),
         Protocol::Qdrant => Some(&qdrant::Qdrant),
         Protocol::Memory => Some(settings.mapping.as_ref()?),
-        Protocol::Auto | Protocol::Http | Protocol::Mcp => None,
+        Protocol::Auto | Protocol::Http | Protocol::Mcp | Protocol::Llm => None,
     }
 }
 

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::memory::stores::to_bytes;
-use crate::protocol::sse::{self, Event, Splitter};
+use crate::protocol::sse::{self, Event};
+use crate::protocol::{Framing, Splitter};
 
 #[derive(Default)]
 pub struct Message {
@@ -59,9 +60,9 @@ impl Message {
 }
 
 fn response_in_events(stream: &[u8]) -> Option<Value> {
-    let mut splitter = Splitter::default();
-    let events = splitter.push(stream).into_iter().chain(splitter.finish());
+    let mut splitter = Splitter::new(Framing::Events);
+    let events = splitter.push(stream, usize::MAX).into_iter().chain(splitter.finish());
     let mut messages =
-        events.filter_map(|it| serde_json::from_str::<Value>(&Event::parse(&it).data).ok());
+        events.filter_map(|it| serde_json::from_str::<Value>(&Event::parse(it.bytes()).data).ok());
     messages.find(|message| message.get("result").or(message.get("error")).is_some())
 }

@@ -18,6 +18,7 @@ const PLAIN_MCP_METHODS: [&str; 5] =
 const LONGEST_UNSIGNED_STRING: usize = 40;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Mapping {
     /// The field with a record's id, if the writer chooses it.
@@ -35,6 +36,7 @@ pub struct Mapping {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct Endpoint {
     /// Such as `POST /stores/{collection}/search`, where `*` is any one segment.
@@ -43,10 +45,13 @@ struct Endpoint {
     tool: Option<String>,
     /// In a write's request, or a read's reply. By default, all of it.
     #[serde(default)]
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
     records: JsonPath,
     /// In a read's request: how many records the agent wants.
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
     limit: Option<JsonPath>,
     /// In the request, if the path doesn't name it.
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
     collection: Option<JsonPath>,
 }
 

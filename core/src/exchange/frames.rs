@@ -1,0 +1,94 @@
+//! Reads and judges the frames of a streamed response, whether it is held or only watched.
+
+use std::rc::Rc;
+
+use super::body::Answer;
+use super::carry::Carry;
+use crate::compression::Decoder;
+use crate::extract::{check_charset, decode, extract};
+use crate::failure::Failure;
+use crate::judge::{Case, Ruling, Subject, judge};
+use crate::protocol::sse::Event;
+use crate::protocol::{Frame, Framing, Splitter};
+
+pub struct Frames {
+    pub framing: Framing,
+    pub carry: Carry,
+    /// `None` once the stream can't be followed any more.
+    decoder: Option<Decoder>,
+    splitter: Splitter,
+}
+
+impl Frames {
+    pub fn new(case: &Case, answer: &Answer) -> Option<Self> {
+        let settings = &case.guard.settings;
+        let framing = answer.head.streamed(settings)?;
+        let decoder = answer.head.encoding.ok()?.decoder(settings.max_body_bytes);
+        Some(Self { framing, carry: Carry::default(), decoder, splitter: Splitter::new(framing) })
+    }
+
+    /// The frames that `chunk` completes. After an error, no more come.
+    pub fn push(
+        &mut self,
+        chunk: Result<Vec<u8>, Failure>,
+        limit: usize,
+    ) -> Result<Vec<Frame>, Failure> {
+        let Some(decoder) = &mut self.decoder else { return Ok(Vec::new()) };
+        let plain = chunk.and_then(|chunk| decoder.push(chunk)).inspect_err(|_| self.give_up())?;
+        Ok(self.splitter.push(&plain, limit))
+    }
+
+    pub fn give_up(&mut self) {
+        self.decoder = None;
+        self.splitter.finish();
+    }
+
+    /// What is left when the stream ends.
+    pub fn finish(&mut self) -> Option<Frame> {
+        self.splitter.finish()
+    }
+
+    pub fn held(&self) -> usize {
+        self.splitter.held() + self.decoder.as_ref().map_or(0, Decoder::held)
+    }
+
+    /// Judges the next frame, and carries its end on as if it will pass.
+    pub fn judge(
+        &mut self,
+        answer: &Answer,
+        frame: &[u8],
+    ) -> impl AsyncFnOnce(&Case) -> Ruling + use<> {
+        let Event { data, mut other } = self.framing.parse(frame);
+        // Streams are UTF-8 by their standards, but some clients obey a declared charset.
+        let charset = answer.head.charset.as_deref();
+        if charset.is_some() && !frame.is_ascii() {
+            let declared = decode(frame, charset);
+            if declared.as_bytes() != frame {
+                other.push_str(&declared);
+            }
+        }
+        let (tool, is_editable) =
+            (answer.conversation.tool_of(&data), str::from_utf8(frame).is_ok());
+        let beside = check_charset(frame, charset).and_then(|()| extract(&other));
+        // Only data continues data.
+        let carried = if data.is_empty() { String::new() } else { self.carry.text().into() };
+        self.carry.push(&data);
+        let conversation = Some(Rc::clone(&answer.conversation));
+        async move |case| match beside {
+            Ok(beside) => {
+                judge(
+                    case,
+                    Subject {
+                        is_editable,
+                        conversation,
+                        beside,
+                        carried,
+                        ..Subject::new(data, tool)
+                    },
+                )
+                .await
+            }
+            Err(failure) => case.unread(tool, failure),
+        }
+    }
+}
