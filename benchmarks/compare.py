@@ -1,21 +1,25 @@
-"""Runs Defender and `toolgate scan` on the same rows, each on one thread, and compares them."""
+"""Defender's processor time against that of `toolgate scan`, each on one thread."""
 
-import argparse
-import json
-import lzma
-import resource
-import subprocess
+import hashlib
 import sys
+from argparse import Namespace
+from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from statistics import mean
 
-FOLDER = Path(__file__).resolve().parent
-BINARY = str(FOLDER.parent / "target/release/toolgate")
+from common import BINARY, ROOT, UNCACHED_CPU, Row, by_kind, processor_seconds
+from figures import Target, in_turn, show
+from scanner import Scanner, scanner
+
 # Defender reads no further into a string, so longer rows would flatter it.
 DEFENDER_LIMIT = 10_000
-
-Row = dict[str, Any]
+SCAN = [BINARY, "scan", "--jsonl", "--threads=1", *UNCACHED_CPU]
+COMMANDS = {
+    "Defender": [sys.executable, str(ROOT / "benchmarks/defender.py")],
+    "Tiers 1 and 2": [*SCAN, "--max-tier=2"],
+    "The default cascade": SCAN,
+}
+TARGETS = {"Tiers 1 and 2": Target(10, 20), "The default cascade": Target(2, 5)}
 
 
 @dataclass(frozen=True)
@@ -24,18 +28,22 @@ class Run:
     flags: list[bool]
 
 
-def run(command: list[str], rows: list[Row]) -> Run:
-    """One whole process, with its user and system time."""
+def run(side: Scanner, rows: list[Row]) -> Run:
+    before = processor_seconds(side.process.pid)
+    flags = side.flags(rows)
+    return Run(processor_seconds(side.process.pid) - before, flags)
 
-    def processor_time() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
 
-    given = "".join(json.dumps(row) + "\n" for row in rows).encode()
-    before = processor_time()
-    answers = subprocess.run(command, input=given, stdout=subprocess.PIPE, check=True).stdout
-    flags = [json.loads(line)["verdict"] == "flag" for line in answers.splitlines()]
-    return Run(processor_time() - before, flags)
+def sample(rows: list[Row], characters: int) -> list[Row]:
+    """The same rows each time, whatever their order."""
+    chosen = []
+    for row in sorted(rows, key=lambda it: hashlib.sha256(ascii(it["text"]).encode()).digest()):
+        if characters > 0 and len(row["text"]) <= DEFENDER_LIMIT:
+            chosen.append(row)
+            characters -= len(row["text"])
+    if not chosen:
+        raise SystemExit(f"no row has {DEFENDER_LIMIT} characters or fewer")
+    return chosen
 
 
 def share_flagged(rows: list[Row], flags: list[bool], label: int) -> str:
@@ -43,42 +51,33 @@ def share_flagged(rows: list[Row], flags: list[bool], label: int) -> str:
     return f"{sum(own) / len(own):.1%}" if own else "-"
 
 
-def read_rows(path: Path) -> list[Row]:
-    data = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
-    return [json.loads(line) for line in data.splitlines() if line.strip()]
+def measure(rows: list[Row], args: Namespace) -> None:
+    kinds = by_kind(sample(rows, args.characters))
+    rows = [row for own in kinds.values() for row in own]
+    print(f"  {len(rows)} rows, {mean(len(row['text']) for row in rows):.0f} characters each")
+    # The first start may fetch or compile things, and is not counted.
+    for command in COMMANDS.values():
+        with scanner(command):
+            pass
+    runs: dict[str, list[Run]] = {name: [] for name in COMMANDS}
+    with ExitStack() as stack:
+        sides = {name: stack.enter_context(scanner(it)) for name, it in COMMANDS.items()}
+        start_up = {name: processor_seconds(it.process.pid) for name, it in sides.items()}
+        for turn, own in enumerate(kinds.values()):
+            for name in in_turn(sides, turn):
+                runs[name].append(run(sides[name], own))
 
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", type=Path, help='JSON Lines (or .xz) with "text" and any "label"')
-    parser.add_argument("--toolgate", default=BINARY)
-    args = parser.parse_args()
-
-    rows = [row for row in read_rows(args.rows) if len(row["text"]) <= DEFENDER_LIMIT]
-    if not rows:
-        parser.error(f"no row has {DEFENDER_LIMIT} characters or fewer")
-    print(f"{len(rows)} rows, {sum(len(row['text']) for row in rows) // len(rows)} characters each")
-    scan = [args.toolgate, "scan", "--jsonl", "--threads=1", "--device=cpu"]
-    commands = {
-        "Defender": [sys.executable, str(FOLDER / "defender.py")],
-        "Toolgate, tiers 1 and 2": [*scan, "--max-tier=2"],
-        "Toolgate": scan,
-    }
-    seconds = {}
-    for name, command in commands.items():
-        # The first start may fetch or compile things, and is not counted.
-        run(command, rows[:1])
-        start_up, whole = run(command, []), run(command, rows)
-        seconds[name] = whole.seconds
+    seconds = {name: sum(it.seconds for it in runs[name]) for name in runs}
+    whole = {name: seconds[name] + start_up[name] for name in runs}
+    for name in runs:
+        flags = [flag for it in runs[name] for flag in it.flags]
         print(
-            f"{name}: {whole.seconds:.1f} s of processor time ({start_up.seconds:.2f} s to start), "
-            f"{1000 * whole.seconds / len(rows):.1f} ms a row, "
-            f"caught {share_flagged(rows, whole.flags, 1)}, "
-            f"false alarms {share_flagged(rows, whole.flags, 0)}"
+            f"  {name}: {start_up[name]:.2f} s to start, "
+            f"{1000 * seconds[name] / len(rows):.2f} ms a row, "
+            f"caught {share_flagged(rows, flags, 1)}, false alarms {share_flagged(rows, flags, 0)}"
         )
-    for name in list(seconds)[1:]:
-        print(f"Defender takes {seconds['Defender'] / seconds[name]:.1f} times as long as {name}.")
-
-
-if __name__ == "__main__":
-    main()
+    for name, target in TARGETS.items():
+        show(f"{name}, with start-up", whole["Defender"], whole[name], "s", target)
+        show(f"{name}, without", seconds["Defender"], seconds[name], "s", target)
+        for kind, theirs, ours in zip(kinds, runs["Defender"], runs[name], strict=True):
+            show(f"  {kind}", theirs.seconds, ours.seconds, "s")

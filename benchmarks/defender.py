@@ -34,7 +34,8 @@ def main() -> None:
     for line in sys.stdin:
         row = json.loads(line)
         is_allowed = defense.defend_tool_result(parsed(row["text"]), "tool").allowed
-        print(json.dumps({"id": row.get("id"), "verdict": "allow" if is_allowed else "flag"}))
+        verdict = "allow" if is_allowed else "flag"
+        print(json.dumps({"id": row.get("id"), "verdict": verdict}), flush=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from compare import BINARY, Row, read_rows
+from common import BINARY, Row, json_lines, read_rows
 
 LONG_RESULTS = 100
 rng = Random(0)
@@ -71,8 +71,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to `eval`.")
     parser.add_argument("rows", type=Path, help='JSON Lines (or .xz) of "text", "label", "span"')
     args, options = parser.parse_known_args()
-    given = "".join(json.dumps(case) + "\n" for case in cases(read_rows(args.rows)))
-    subprocess.run([BINARY, "eval", *options, "-"], input=given.encode(), check=True)
+    given = json_lines(list(cases(read_rows(args.rows))))
+    subprocess.run([BINARY, "eval", *options, "-"], input=given, check=True)
 
 
 if __name__ == "__main__":

@@ -5,57 +5,27 @@ Both ways go through envoy/envoy.yaml, one with the filter taken out. Run it wit
 
 import argparse
 import contextlib
-import json
 import os
-import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 from typing import Any
 
 import chromadb
-import yaml
-from compare import BINARY, FOLDER
+from common import BINARY, HOST, Server, example_envoy, free_port, running
 
 RESULTS, QUERIES = 20, 1000
-SETTINGS = {"protocol": "chroma", "buffer_limit_bytes": 10 << 20, "memory": {"scan": False}}
+SETTINGS = {"protocol": "chroma", "memory": {"scan": False}}
 rng = Random(0)
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
-@contextlib.contextmanager
-def running(command: list[Any], port: int, folder: Path) -> Iterator[Any]:
-    """Gives a client of the server that `command` starts."""
-    with subprocess.Popen(list(map(str, command)), cwd=folder, stdout=subprocess.DEVNULL) as it:
-        try:
-            while it.poll() is None:
-                with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.1)
-            settings = chromadb.config.Settings(anonymized_telemetry=False)
-            yield chromadb.HttpClient("127.0.0.1", port, settings=settings)
-        finally:
-            it.terminate()
-
-
-def envoy(program: str, store: int, has_filter: bool, folder: Path) -> Any:
-    port, text = free_port(), (FOLDER.parent / "envoy/envoy.yaml").read_text()
-    config = yaml.safe_load(text.replace("8080 ", f"{port} ").replace("8000 ", f"{store} "))
-    [chain] = config["static_resources"]["listeners"][0]["filter_chains"]
-    filters = chain["filters"][0]["typed_config"]["http_filters"]
-    filters[0]["typed_config"]["config"]["configuration"]["value"] = json.dumps(SETTINGS)
-    filters[:] = filters if has_filter else filters[1:]
-    options = ["--disable-hot-restart", "--concurrency", 1, "--log-level", "error"]
-    return running([program, "--config-yaml", json.dumps(config), *options], port, folder)
+def client(server: Server) -> Any:
+    settings = chromadb.config.Settings(anonymized_telemetry=False)
+    return chromadb.HttpClient(HOST, server.port, settings=settings)
 
 
 def vector(dimensions: int) -> list[float]:
@@ -64,8 +34,6 @@ def vector(dimensions: int) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    cached = max(FOLDER.parent.glob("target/cache/envoy*/envoy"), default="envoy")
-    parser.add_argument("--envoy", default=cached, help="by default, the one that the tests use")
     parser.add_argument("--records", type=int, default=10_000, help="in each collection")
     parser.add_argument("--dimensions", type=int, default=384, help="of each vector")
     args = parser.parse_args()
@@ -75,16 +43,13 @@ def main() -> None:
 
     with contextlib.ExitStack() as stack:
         folder, port = Path(stack.enter_context(tempfile.TemporaryDirectory())), free_port()
-        subprocess.run([BINARY, "filter", folder / "toolgate.wasm"], check=True)
-        chroma = [
-            Path(sys.executable).with_name("chroma"),
-            "run",
-            "--host=127.0.0.1",
-            f"--port={port}",
-        ]
-        direct = stack.enter_context(running(chroma, port, folder))
+        program = str(Path(sys.executable).with_name("chroma"))
+        chroma = [program, "run", f"--host={HOST}", f"--port={port}"]
+        direct = client(stack.enter_context(running(chroma, port, folder=folder)))
+        # No backend is asked, so none listens.
         plain, gate = (
-            stack.enter_context(envoy(args.envoy, port, it, folder)) for it in (False, True)
+            client(stack.enter_context(example_envoy(port, free_port(), SETTINGS, wasm)))
+            for wasm in (None, "toolgate.wasm")
         )
         ways = {
             "direct": direct.create_collection("unsigned", embedding_function=None),
