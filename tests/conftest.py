@@ -1,4 +1,8 @@
+import contextlib
+import functools
+
 import pytest
+from gates import SETUPS, Listener, one_envoy
 from programs import own_envoy, serve, up
 from stores import chroma_server
 from upstream import Upstream
@@ -33,6 +37,20 @@ def portable(upstream, backend, tmp_path_factory):
 @pytest.fixture(params=["held", "portable"])
 def gate(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def gates(upstream, backend, tmp_path_factory):
+    """From a version of Envoy to its gate for each setup. Each version starts on first use."""
+    listeners = {setup: Listener(setup, upstream.port) for setup in SETUPS}
+
+    @functools.cache
+    def start(version):
+        folder = tmp_path_factory.mktemp("envoy")
+        return stack.enter_context(one_envoy(folder, backend.port, listeners, version))
+
+    with contextlib.ExitStack() as stack:
+        yield start
 
 
 @pytest.fixture(scope="session")

@@ -123,10 +123,8 @@ def serve(*arguments, port=None, env=None):
         yield it
 
 
-def envoy_command(
-    folder, port, upstream_port, backend_port, settings=None, raises_limit=True, edit=None
-):
-    """Runs envoy/envoy.yaml on other ports, with trailers let through."""
+def envoy_config(port, upstream_port, backend_port, settings=None, raises_limit=True, edit=None):
+    """envoy/envoy.yaml on other ports, with trailers let through."""
     text = (ROOT / "envoy/envoy.yaml").read_text()
     for example, real in {8080: port, 8000: upstream_port, 9200: backend_port}.items():
         text = text.replace(f"port_value: {example} ", f"port_value: {real} ")
@@ -142,10 +140,19 @@ def envoy_command(
         listener["per_connection_buffer_limit_bytes"] = 32768
     if edit:
         edit(listener["filter_chains"][0], manager)
+    return config
+
+
+def envoy_command(folder, *arguments, **options):
+    """Takes what `envoy_config` takes."""
+    return command_for(folder, envoy_config(*arguments, **options), envoy_binary())
+
+
+def command_for(folder, config, binary):
     (folder / "envoy.json").write_text(json.dumps(config))
     assert toolgate("filter", folder / "toolgate.wasm").returncode == 0
     options = ["--disable-hot-restart", "--concurrency", "1", "--log-level", "error"]
-    return [envoy_binary(), "--config-path", "envoy.json", *options]
+    return [binary, "--config-path", "envoy.json", *options]
 
 
 def envoy_binary():

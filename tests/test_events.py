@@ -1,11 +1,9 @@
 """Event streams through real Envoy."""
 
-import json
 import threading
 
-import httpx2
 import pytest
-from programs import client, own_envoy
+from programs import client
 from samples import CLEAN, INJECTION, SECRET, events, listing
 
 STREAM = {"content_type": "text/event-stream"}
@@ -59,21 +57,3 @@ def test_an_event_leaves_while_the_upstream_is_silent(gate, upstream, first):
 def test_a_large_event_and_a_long_stream_arrive_whole(gate, upstream):
     for chunks in [events(listing(2_000_000)), events(*listing(30_000))]:
         assert gate.http.get(upstream.will_send(chunks, **STREAM)).content == b"".join(chunks)
-
-
-def test_envoy_outlives_large_results_where_nobody_raised_its_limit(upstream, backend, tmp_path):
-    large = json.dumps([*listing(500_000), INJECTION])
-    pieces = [
-        f"data: {large}\n\n"[at : at + 4000].encode() for at in range(0, len(large) + 8, 4000)
-    ]
-    with own_envoy(tmp_path, upstream.port, backend.port, settings={}, raises_limit=False) as gate:
-        for path in [upstream.will_send(large), upstream.will_send(pieces, **STREAM)]:
-            assert SECRET not in text_or_reset(gate, path)
-        assert gate.http.get(upstream.will_send(CLEAN)).text == CLEAN
-
-
-def text_or_reset(gate, path):
-    try:
-        return gate.http.get(path).text
-    except httpx2.TransportError:
-        return ""

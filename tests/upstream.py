@@ -9,7 +9,7 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def respond(self):
-        asked = self.rfile.read(int(self.headers.get("content-length", 0)))
+        asked = self.read_body()
         self.server.requests.append(self.headers)
         body, status, headers, trailer = self.server.scripts[self.path]
         body = body(asked) if callable(body) else body
@@ -19,9 +19,18 @@ class Handler(BaseHTTPRequestHandler):
         if isinstance(body, bytes):
             self.send_header("content-length", len(body))
             self.end_headers()
-            self.wfile.write(b"" if self.command == "HEAD" else body)
+            self.wfile.write(b"" if self.command == "HEAD" or status == 304 else body)
         else:
             self.send_chunks(body, trailer)
+
+    def read_body(self):
+        if self.headers.get("transfer-encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("content-length", 0)))
+        body = b""
+        while size := int(self.rfile.readline(), 16):
+            body += self.rfile.read(size + 2)[:-2]
+        self.rfile.readline()
+        return body
 
     def send_chunks(self, chunks, trailer):
         self.send_header("transfer-encoding", "chunked")
@@ -54,9 +63,9 @@ class Upstream(ThreadingHTTPServer):
     def handle_error(self, *_):
         """Tests break connections on purpose."""
 
-    def will_send(self, body, status=200, trailer=False, path=None, **headers):
+    def will_send(self, body, status=200, trailer=False, path=None, under="", **headers):
         """The path that gives `body`: text, bytes, chunks, or a function of the request's body."""
-        path = path or f"/{len(self.scripts)}"
+        path = path or f"{under}/{len(self.scripts)}"
         body = body.encode() if isinstance(body, str) else body
         self.scripts[path] = (body, status, headers, trailer)
         return path
