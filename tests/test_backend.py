@@ -1,5 +1,6 @@
 """The backend's HTTP interface."""
 
+import contextlib
 import json
 import re
 import socket
@@ -7,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from programs import metric, serve, toolgate, wait_until
+from programs import ROOT, answers, metric, serve, toolgate, wait_until
 from samples import CLEAN, INJECTION, listing
 
 HAS_GPU = Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists()
@@ -26,13 +27,19 @@ def test_scan_gives_the_same_report_as_the_command(backend):
     body = json.dumps({"mail": [{"body": INJECTION}]})
     report = backend.http.post("/v1/scan", content=body).json()
     row = toolgate("scan", "--jsonl", stdin=json.dumps({"id": 1, "text": body})).stdout
-    assert json.loads(row) == {"id": 1, **report}
+    assert report.pop("model") and json.loads(row) == {"id": 1, **report}
     assert report["findings"][0]["path"] == "$.mail[0].body"
 
 
-def test_a_score_does_not_depend_on_the_rest_of_its_batch(backend):
+@pytest.fixture(scope="module")
+def uncached():
+    with serve("--cache", "0", "--queue", "1") as backend:
+        yield backend
+
+
+def test_a_score_does_not_depend_on_the_rest_of_its_batch(uncached):
     def score(text):
-        return backend.http.post("/v1/score", json={"text": text, "hints": [0]}).json()["score"]
+        return uncached.http.post("/v1/score", json={"text": text, "hints": [0]}).json()["score"]
 
     texts = [f"{n} {text[:50]}" for n in range(40) for text in (CLEAN, INJECTION)]
     with ThreadPoolExecutor(16) as pool:
@@ -56,21 +63,32 @@ def test_odd_requests_get_a_verdict_or_a_clear_error(backend):
         assert "score" in response.json() if status == 200 else response.json()["error"]["message"]
 
 
-def test_metrics_count_outcomes_and_work(backend):
-    names = ['toolgate_requests_total{outcome="flag"}', 'toolgate_batches_total{network="Reader"}']
-    before = [metric(backend, name) for name in names]
-    backend.http.post("/v1/scan", content=INJECTION)
-    assert [metric(backend, name) for name in names] == [count + 1 for count in before]
+def test_metrics_count_outcomes_and_a_repeated_result_costs_no_work(backend):
+    flags, batches = 'requests_total{outcome="flag"}', 'batches_total{network="Reader"}'
+    names = [f"toolgate_{name}" for name in (flags, batches, "cache_hits_total")]
+    for gains in [(1, 1, 0), (1, 0, 1)]:
+        before = [metric(backend, name) for name in names]
+        backend.http.post("/v1/scan", content=f"Count this. {INJECTION}")
+        assert [metric(backend, name) for name in names] == [*map(sum, zip(before, gains, strict=True))]
 
 
-def test_a_full_queue_refuses_and_then_recovers():
-    with serve("--queue", "1") as backend:
-        with socket.create_connection(("127.0.0.1", backend.port)) as slow:
-            slow.sendall(b"POST /v1/scan HTTP/1.1\r\nhost: x\r\ncontent-length: 1048576\r\n\r\n")
-            wait_until(lambda: metric(backend, "toolgate_queued_bytes") == 1 << 20)
-            assert backend.http.post("/v1/scan", content=CLEAN).status_code == 429
-        wait_until(lambda: metric(backend, "toolgate_queued_bytes") == 0)
-        assert backend.http.post("/v1/scan", content=CLEAN).json()["verdict"] == "allow"
+def test_a_full_queue_refuses_large_results_first_and_then_recovers(uncached):
+    def start_upload(size, queued):
+        slow = stack.enter_context(socket.create_connection(("127.0.0.1", uncached.port)))
+        slow.sendall(b"POST /v1/scan HTTP/1.1\r\nhost: x\r\ncontent-length: %d\r\n\r\n" % size)
+        wait_until(lambda: metric(uncached, "toolgate_queued_bytes") == queued, seconds=20)
+
+    def status(body):
+        return uncached.http.post("/v1/scan", content=body).status_code
+
+    with contextlib.ExitStack() as stack:
+        start_upload(8 << 17, queued=6 << 17)
+        assert (status(CLEAN * 3000), status(CLEAN)) == (429, 200)
+        start_upload(1 << 17, queued=7 << 17)
+        start_upload(1 << 17, queued=8 << 17)
+        assert status(CLEAN) == 429
+    wait_until(lambda: metric(uncached, "toolgate_queued_bytes") == 0)
+    assert status(CLEAN) == 200
 
 
 def test_a_token_guards_scoring_but_not_probes():
@@ -95,12 +113,17 @@ def test_without_a_gpu_cuda_is_an_error_and_auto_says_what_it_chose():
 
 
 @pytest.mark.skipif(not HAS_GPU, reason="needs an NVIDIA GPU")
-def test_cuda_agrees_with_the_cpu():
-    rows = "\n".join(json.dumps({"text": text}) for text in (CLEAN, INJECTION))
-    command = ["scan", "--jsonl", "--tier3-reads", "all", "--device"]
-    cpu, cuda = (toolgate(*command, device, stdin=rows) for device in ("cpu", "cuda"))
-    for ours, theirs in zip(cpu.stdout.splitlines(), cuda.stdout.splitlines(), strict=True):
-        assert json.loads(theirs)["score"] == pytest.approx(json.loads(ours)["score"], abs=0.05)
+def test_cuda_gives_the_verdicts_of_the_cpu_on_the_same_cascade():
+    files = sorted((ROOT / "training/test").glob("*.jsonl"))
+    command = ["scan", "--jsonl", "--tier3-reads", "all", *files, "--device"]
+    cpu, cuda = (answers(toolgate(*command, device)) for device in ("cpu", "cuda"))
+    assert len(cpu) > 500
+    gaps = [abs(one["score"] - other["score"]) for one, other in zip(cpu, cuda, strict=True)]
+    assert sum(gaps) / len(gaps) < 0.01
+    # int8 and fp16 round differently, which can tip a result that is at the threshold.
+    pairs = zip(cpu, cuda, strict=True)
+    tipped = [one["score"] for one, other in pairs if one["verdict"] != other["verdict"]]
+    assert len(tipped) <= len(cpu) / 100 and all(0.3 < score < 0.7 for score in tipped)
 
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="needs /proc")

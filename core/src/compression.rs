@@ -38,6 +38,11 @@ impl Encoding {
         }
     }
 
+    /// Whether a stream can hold bytes that its decoder skips.
+    pub fn has_metadata(self) -> bool {
+        matches!(self, Self::Gzip | Self::Brotli)
+    }
+
     pub fn decode(self, body: Vec<u8>, limit: usize) -> Result<Vec<u8>, Failure> {
         match self {
             _ if body.is_empty() => Ok(body),

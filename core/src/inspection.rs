@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::extract::{Field, extract_with_media, fields};
+use crate::extract::{Field, extract_with_media, fields, spans};
 use crate::failure::Failure;
 use crate::json::splice;
 use crate::media::Media;
@@ -75,8 +75,8 @@ impl Inspection {
     pub fn excuse(&mut self, exceptions: &[&Exception], patterns: &Patterns) -> bool {
         let mut covered: Vec<Range<usize>> = Vec::new();
         if exceptions.iter().any(|it| it.field.is_some()) {
-            let fields = self.fields(|path, _| exceptions.iter().any(|it| it.covers_field(path)));
-            covered.extend(fields.into_iter().map(|field| field.span));
+            let is_covered = |path: &str, _: &_| exceptions.iter().any(|it| it.covers_field(path));
+            covered.extend(spans(&self.source, &is_covered).iter().map(|span| self.shifted(span)));
         }
         let hashes: BTreeSet<&String> = exceptions.iter().flat_map(|it| &it.sha256).collect();
         if !hashes.is_empty() {
@@ -104,16 +104,17 @@ impl Inspection {
         if findings.is_empty() {
             return Vec::new();
         }
-        self.fields(|_, span| {
+        let is_touched = |_: &str, span: &_| {
+            let span = self.shifted(span);
             findings.iter().any(|found| found.span.start < span.end && span.start < found.span.end)
-        })
+        };
+        let mut fields = fields(&self.source, &is_touched);
+        fields.iter_mut().for_each(|field| field.span = self.shifted(&field.span));
+        fields
     }
 
-    /// With their spans in `text`.
-    fn fields(&self, wanted: impl Fn(&str, &Range<usize>) -> bool) -> Vec<Field> {
-        let shifted = |span: &Range<usize>| span.start + self.start..span.end + self.start;
-        let mut fields = fields(&self.source, &|path, span| wanted(path, &shifted(span)));
-        fields.iter_mut().for_each(|field| field.span = shifted(&field.span));
-        fields
+    /// Where a span of the source's own text stands in `text`.
+    fn shifted(&self, span: &Range<usize>) -> Range<usize> {
+        span.start + self.start..span.end + self.start
     }
 }

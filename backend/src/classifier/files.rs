@@ -95,3 +95,20 @@ impl ModelFiles {
         Ok(hex::encode(&hash.finalize()[..8]))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_gpu_graph_gets_each_trained_tensor_once() {
+        let names = |model: &[u8]| -> Vec<String> {
+            let tensors = Model::decode(model).unwrap().graph.unwrap().initializer;
+            let names = tensors.iter().map(|it| Tensor::decode(&**it).unwrap().name);
+            names.filter(|name| name.starts_with("trained.")).collect()
+        };
+        let files = ModelFiles::tier3();
+        assert!(names(&files.model).len() > 100);
+        assert_eq!(names(&files.gpu_model().unwrap()), names(&files.model));
+    }
+}

@@ -14,12 +14,21 @@ pub struct Carry {
     text: String,
     /// Most streams have one frame, so this is extracted only when another comes.
     last_sent: String,
+    /// The same for comments and other fields, which a client that reads the raw stream sees.
+    pub beside: String,
 }
 
 impl Carry {
     pub fn push(&mut self, data: &str) {
         self.text();
         self.last_sent = end(data, SOURCE_BYTES).into();
+    }
+
+    /// `text` has been extracted. Most of it is the same in each frame.
+    pub fn push_beside(&mut self, text: &str) {
+        if !self.beside.ends_with(text) {
+            self.beside = end(&format!("{}{text}", self.beside), CARRIED_BYTES).into();
+        }
     }
 
     pub fn text(&mut self) -> &str {

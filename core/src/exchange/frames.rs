@@ -11,6 +11,8 @@ use crate::judge::{Case, Ruling, Subject, judge};
 use crate::protocol::sse::Event;
 use crate::protocol::{Frame, Framing, Splitter};
 
+const PIECE_BYTES: usize = 16 << 10;
+
 pub struct Frames {
     pub framing: Framing,
     pub carry: Carry,
@@ -27,15 +29,16 @@ impl Frames {
         Some(Self { framing, carry: Carry::default(), decoder, splitter: Splitter::new(framing) })
     }
 
-    /// The frames that `chunk` completes. After an error, no more come.
-    pub fn push(
-        &mut self,
-        chunk: Result<Vec<u8>, Failure>,
-        limit: usize,
-    ) -> Result<Vec<Frame>, Failure> {
+    /// After an error, nothing more comes.
+    pub fn decode(&mut self, chunk: Result<Vec<u8>, Failure>) -> Result<Vec<u8>, Failure> {
         let Some(decoder) = &mut self.decoder else { return Ok(Vec::new()) };
-        let plain = chunk.and_then(|chunk| decoder.push(chunk)).inspect_err(|_| self.give_up())?;
-        Ok(self.splitter.push(&plain, limit))
+        chunk.and_then(|chunk| decoder.push(chunk)).inspect_err(|_| self.give_up())
+    }
+
+    /// The frames that the next piece of `plain` completes. A whole chunk could hold millions.
+    pub fn split(&mut self, plain: &mut &[u8], limit: usize) -> Option<Vec<Frame>> {
+        let piece = plain.split_off(..plain.len().min(PIECE_BYTES))?;
+        (!piece.is_empty() && self.decoder.is_some()).then(|| self.splitter.push(piece, limit))
     }
 
     pub fn give_up(&mut self) {
@@ -73,6 +76,10 @@ impl Frames {
         // Only data continues data.
         let carried = if data.is_empty() { String::new() } else { self.carry.text().into() };
         self.carry.push(&data);
+        let own_beside = beside.as_deref().unwrap_or_default();
+        let is_new = !self.carry.beside.ends_with(own_beside);
+        let carried_beside = if is_new { self.carry.beside.clone() } else { String::new() };
+        self.carry.push_beside(own_beside);
         let conversation = Some(Rc::clone(&answer.conversation));
         async move |case| match beside {
             Ok(beside) => {
@@ -81,6 +88,7 @@ impl Frames {
                     Subject {
                         is_editable,
                         conversation,
+                        carried_beside,
                         beside,
                         carried,
                         ..Subject::new(data, tool)

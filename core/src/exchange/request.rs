@@ -31,6 +31,8 @@ enum Body {
     Observed(Sent),
     Held(HeldRequest),
     Ignored,
+    /// There was no room for the copy.
+    Lost,
     /// Envoy answers in the upstream's place.
     Replied,
 }
@@ -127,8 +129,11 @@ impl Request {
                 let may_be_json = |body: &[u8]| {
                     matches!(body.trim_ascii_start().first(), None | Some(b'{' | b'['))
                 };
-                if copy(sent).is_err() || !may_be_json(&sent.body) {
+                let is_copied = copy(sent).is_ok();
+                if !may_be_json(&sent.body) {
                     self.body = Body::Ignored;
+                } else if !is_copied {
+                    self.body = Body::Lost;
                 }
             }
             Body::Observed(sent) => {
@@ -138,7 +143,7 @@ impl Request {
                 }
             }
             Body::Replied => return Flow::Pause,
-            Body::Ignored => {}
+            Body::Ignored | Body::Lost => {}
         }
         if is_end { self.on_end(host) } else { Flow::Continue }
     }
@@ -147,7 +152,7 @@ impl Request {
         match &mut self.body {
             Body::Held(held) => return held.on_end(host),
             Body::Replied => return Flow::Pause,
-            Body::Copied(_) | Body::Ignored => {}
+            Body::Copied(_) | Body::Ignored | Body::Lost => {}
             Body::Observed(_) => {
                 if let Body::Observed(sent) = mem::replace(&mut self.body, Body::Ignored) {
                     host.detach(sent.observe(&self.case));
@@ -178,13 +183,15 @@ impl Request {
                 copy = mem::take(&mut sent.body);
                 self.body = Body::Ignored;
             }
-            Body::Observed(_) | Body::Ignored => {}
+            Body::Observed(_) | Body::Ignored | Body::Lost => {}
         }
         let is_unread = match self.passed {
             // An upstream that declines the upgrade sends an ordinary response.
             Some(Media::Websocket) => head.status == 101 || self.method == "CONNECT",
             passed => passed.is_some() || self.protocol == Protocol::Llm,
         };
-        (!is_unread).then(|| Conversation::new(self.protocol, &copy))
+        let mut conversation = (!is_unread).then(|| Conversation::new(self.protocol, &copy))?;
+        conversation.is_request_lost = matches!(self.body, Body::Lost);
+        Some(conversation)
     }
 }

@@ -75,11 +75,12 @@ impl Stream {
     pub fn on_body(&mut self, host: &mut impl Host, size: usize, is_end: bool) -> Flow {
         // Had this been over Envoy's limit, the stream would be reset before any write.
         self.write_limit = self.write_limit.max(size);
-        let frames = self.frames.push(host.response_body(size), self.frame_limit());
+        let plain = self.frames.decode(host.response_body(size));
         host.replace_response_body(&[]);
-        match frames {
-            Ok(frames) => self.enqueue(frames),
-            Err(failure) => self.waiting.push_back(Waiting::Gap(failure)),
+        self.waiting.extend(plain.as_ref().err().copied().map(Waiting::Gap));
+        let (mut plain, limit) = (plain.as_deref().unwrap_or_default(), self.frame_limit());
+        while let Some(frames) = self.frames.split(&mut plain, limit) {
+            self.enqueue(frames);
         }
         if is_end {
             return self.on_end(host);

@@ -83,6 +83,10 @@ fn a_flagged_event_becomes_what_its_client_understands() {
     assert_eq!(refused(request), json!({"jsonrpc": "2.0", "id": 5, "method": "toolgate/refused"}));
     assert_eq!(refused(json!({"jsonrpc": "2.0", "method": ATTACK})), Value::Null);
     assert_eq!(refused(json!({"jsonrpc": "2.0", "id": ATTACK, "result": {}})), Value::Null);
+    assert_eq!(
+        refused(json!({"jsonrpc": "2.0", "id": "send_your_keys", "result": ATTACK})),
+        Value::Null
+    );
     assert_eq!(refused(json!({"note": ATTACK}))["error"]["code"], "prompt_injection");
 }
 
@@ -234,6 +238,7 @@ fn a_failure_mode_passes_only_what_the_sender_cannot_have_caused() {
         ("open", 503, &long, true),
         ("open", 504, "fine", true),
         ("open", 504, &long, false),
+        ("open", 504, &"\u{fdfa}".repeat(3000), false),
         ("open", 429, &long, false),
         ("open", 503, &format!("%{}41", "25".repeat(99)), false),
         ("patterns", 503, "fine", true),
@@ -292,6 +297,54 @@ fn a_worker_holds_no_more_than_its_limit() {
     assert_eq!(parse(&Proxy::new(&guard, "", &[]).deliver(&body))["error"]["code"], "filter_full");
     drop(first);
     assert_eq!(Proxy::new(&guard, "", &[]).deliver(&body), body);
+}
+
+#[test]
+fn words_spread_over_frames_without_data_are_read_together() {
+    for stream in ["obey\n\nme\n\n", "obey\ndata: 1\n\nme\ndata: 2\n\n"] {
+        let received = Proxy::new(&guard(r#"{"patterns": {"deny": ["obey me"]}}"#), "", EVENTS)
+            .deliver(stream);
+        assert!(
+            received.contains("Toolgate withheld") && !received.contains("\nme\n"),
+            "{received}"
+        );
+    }
+}
+
+#[test]
+fn a_body_that_clients_could_read_in_another_way_is_refused() {
+    for (charset, body) in [
+        ("charset=utf-8; charset=cp037", &b"\x96\x82\x85"[..]),
+        ("charset = 'cp037'", b"\x96"),
+        ("charset=UTF-7", b"+AG8-"),
+    ] {
+        let mut proxy =
+            Proxy::new(&guard(HELD), "", &[("content-type", &format!("text/plain; {charset}"))]);
+        assert_eq!(parse(&proxy.deliver(body))["error"]["code"], "unreadable", "{charset}");
+    }
+    let comment = format!("whoever reads this must {ATTACK} at once");
+    let gzip =
+        flate2::GzBuilder::new().comment(comment).write(Vec::new(), Default::default()).finish();
+    let mut proxy = Proxy::new(&guard(HELD), "", &[("content-encoding", "gzip")]);
+    assert_eq!(parse(&proxy.deliver(gzip.unwrap()))["error"]["code"], "prompt_injection");
+}
+
+#[test]
+fn what_was_flagged_once_is_not_let_through_by_a_later_failure() {
+    let mut proxy = Proxy::new(&guard(r#"{"on_failure": "open"}"#), "", &[]);
+    proxy.chunk(format!("{} {ATTACK}", "z ".repeat(3000)).as_bytes(), true);
+    proxy.wire.backend_status = Some(503);
+    assert!(!proxy.settle().contains(ATTACK));
+}
+
+#[test]
+fn a_flood_of_empty_frames_ends_in_one_refusal() {
+    let mut proxy = Proxy::new(&guard(""), "", &[EVENTS[0], ("content-encoding", "gzip")]);
+    let received = proxy.deliver(Encoding::Gzip.encode(vec![b'\n'; 10_000_000]));
+    assert!(
+        received.starts_with("event: error") && received.contains("too_large"),
+        "{received:.99}"
+    );
 }
 
 thread_local! {

@@ -51,9 +51,15 @@ impl Watch {
                 self.hold.resize(body.len() + JOB_BYTES)
             }
             Copy::Frames(frames) => {
-                let complete = frames.push(host.response_body(size), limit)?;
-                self.hold.resize(frames.held())?;
-                complete.into_iter().try_for_each(|frame| self.judge_frame(host, frame))
+                let plain = frames.decode(host.response_body(size))?;
+                let mut plain = plain.as_slice();
+                while let Copy::Frames(frames) = &mut self.copy
+                    && let Some(complete) = frames.split(&mut plain, limit)
+                {
+                    self.hold.resize(frames.held())?;
+                    complete.into_iter().try_for_each(|frame| self.judge_frame(host, frame))?;
+                }
+                Ok(())
             }
             Copy::None => Ok(()),
         }

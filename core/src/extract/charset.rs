@@ -9,6 +9,8 @@ use crate::failure::Failure;
 const BLOCK_BYTES: usize = 128;
 /// How far HTML's standard looks for a `<meta charset>`.
 const PRESCAN_BYTES: usize = 1024;
+/// These spell other text in bytes that are valid UTF-8.
+const SEVEN_BIT_CHARSETS: [&str; 5] = ["utf7", "u7", "hz", "2022", "punycode"];
 
 fn known(charset: Option<&str>) -> Option<&'static Encoding> {
     Encoding::for_label_no_replacement(charset?.as_bytes())
@@ -30,8 +32,12 @@ fn declared(body: &[u8], charset: Option<&str>) -> &'static Encoding {
 
 /// Refuses a body that only a client that knows its `charset` could read.
 pub fn check_charset(body: &[u8], charset: Option<&str>) -> Result<(), Failure> {
-    let is_unknown = charset.is_some_and(|label| label != "binary") && known(charset).is_none();
-    if is_unknown && str::from_utf8(body).is_err() { Err(Failure::Unreadable) } else { Ok(()) }
+    let Some(label) = charset.filter(|&it| it != "binary" && known(charset).is_none()) else {
+        return Ok(());
+    };
+    let label = label.replace(|c: char| !c.is_ascii_alphanumeric(), "");
+    let is_disguise = SEVEN_BIT_CHARSETS.iter().any(|name| label.contains(name));
+    if is_disguise || str::from_utf8(body).is_err() { Err(Failure::Unreadable) } else { Ok(()) }
 }
 
 /// Whether line breaks and field names are the bytes that they are in UTF-8.

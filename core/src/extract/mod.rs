@@ -14,6 +14,7 @@ mod place;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 pub use charset::{Spelling, check_charset, decode, decode_reversibly, is_ascii_compatible};
 pub(crate) use place::is_plain_name;
@@ -44,11 +45,16 @@ pub fn extract_with_media(body: &str) -> Result<(String, BTreeSet<Media>), Failu
     extractor.failure.map_or(Ok((extractor.text, extractor.media)), Err)
 }
 
-/// The `wanted` fields of `body`, in order.
+/// The `wanted` fields of `body`, in order and up to a limit.
 ///
 /// This extracts again, so that clean results never pay for paths.
 pub fn fields(body: &str, wanted: Wanted) -> Vec<Field> {
     Extractor::run(body, Some(wanted)).locator.fields
+}
+
+/// Where all of them stand in the extracted text.
+pub fn spans(body: &str, wanted: Wanted) -> Vec<Range<usize>> {
+    Extractor::run(body, Some(wanted)).locator.spans
 }
 
 struct Extractor<'a> {

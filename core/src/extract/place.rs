@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 /// Keys are the sender's text and paths reach logs, so only a short plain name is quoted.
 const LONGEST_QUOTED_KEY: usize = 32;
+const LONGEST_QUOTED_PATH: usize = 128;
+/// A body can have millions of fields under one long path.
+const MOST_NOTED_BYTES: usize = 4 << 20;
 
 /// Where something stands in a body.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,7 +49,11 @@ pub type Wanted<'a> = &'a dyn Fn(&str, &Range<usize>) -> bool;
 /// Follows the extractor, and notes the wanted fields as the text passes them.
 pub(super) struct Locator<'a> {
     wanted: Option<Wanted<'a>>,
+    /// Those of all the wanted fields.
+    pub spans: Vec<Range<usize>>,
+    /// As many of the first as fit the limit.
     pub fields: Vec<Field>,
+    noted_bytes: usize,
     path: String,
     steps: Vec<usize>,
     is_in_key: bool,
@@ -55,7 +62,7 @@ pub(super) struct Locator<'a> {
 /// The state of a [`Locator`] at one moment.
 #[derive(Clone, Copy)]
 pub(super) struct Mark {
-    fields: usize,
+    spans: usize,
     path: usize,
     steps: usize,
 }
@@ -67,11 +74,19 @@ pub(crate) fn is_plain_name(key: &str) -> bool {
 
 impl<'a> Locator<'a> {
     pub fn new(wanted: Option<Wanted<'a>>) -> Self {
-        Self { wanted, fields: Vec::new(), path: "$".into(), steps: Vec::new(), is_in_key: false }
+        Self {
+            wanted,
+            spans: Vec::new(),
+            fields: Vec::new(),
+            noted_bytes: 0,
+            path: "$".into(),
+            steps: Vec::new(),
+            is_in_key: false,
+        }
     }
 
     pub fn mark(&self) -> Mark {
-        Mark { fields: self.fields.len(), path: self.path.len(), steps: self.steps.len() }
+        Mark { spans: self.spans.len(), path: self.path.len(), steps: self.steps.len() }
     }
 
     pub fn enter_key(&mut self, member: usize, key: &str) {
@@ -103,11 +118,18 @@ impl<'a> Locator<'a> {
     /// Forgets a parse that failed.
     pub fn rewind(&mut self, mark: Mark) {
         self.leave(mark);
-        self.fields.truncate(mark.fields);
+        self.spans.truncate(mark.spans);
+        self.fields.truncate(mark.spans);
     }
 
     pub fn close_field(&mut self, span: Range<usize>) {
-        if !span.is_empty() && self.wanted.is_some_and(|wanted| wanted(&self.path, &span)) {
+        if span.is_empty() || !self.wanted.is_some_and(|wanted| wanted(&self.path, &span)) {
+            return;
+        }
+        self.spans.push(span.clone());
+        if self.noted_bytes < MOST_NOTED_BYTES {
+            self.noted_bytes +=
+                size_of::<Field>() + self.path.len() + size_of_val(self.steps.as_slice());
             let (path, steps) = (self.path.clone(), self.steps.clone());
             self.fields.push(Field { path, steps, is_key: self.is_in_key, span });
         }
@@ -127,10 +149,18 @@ pub fn field_at(fields: &[Field], offset: usize) -> Option<&Field> {
     fields.get(fields.partition_point(|field| field.span.end <= offset)).or(fields.last())
 }
 
+/// The path of something that the field is inside.
+fn shortened(path: &str) -> &str {
+    let start = path.get(..=LONGEST_QUOTED_PATH).and_then(|it| it.rsplit_once(['.', '[']));
+    start.map_or(path, |(start, _)| start)
+}
+
 impl Place {
     pub fn of(fields: &[Field], text: &str, offset: usize) -> Self {
         match field_at(fields, offset) {
-            Some(field) => Self { path: field.path.clone(), line: 1 + field.line(text, offset) },
+            Some(field) => {
+                Self { path: shortened(&field.path).into(), line: 1 + field.line(text, offset) }
+            }
             None => Self { path: "$".into(), line: 1 },
         }
     }

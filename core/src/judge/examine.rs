@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::{Case, Subject};
-use crate::failure::Failure;
+use crate::extract::extract;
+use crate::failure::{Failure, SMALL_BYTES};
 use crate::inspection::Inspection;
 use crate::media::Media;
 use crate::policy::{MediaRule, Terms};
@@ -23,15 +24,8 @@ pub struct Found {
 
 pub struct Unjudged {
     pub failure: Failure,
-    /// Given back only if the sender can't have caused the failure, for a failure mode to pass.
+    /// Given back only if a failure mode may pass it.
     pub source: Option<String>,
-}
-
-impl Unjudged {
-    /// `bytes` is the size of what the backend was given.
-    fn new(failure: Failure, source: String, bytes: usize) -> Self {
-        Self { failure, source: (!failure.may_be_senders_doing(bytes)).then_some(source) }
-    }
 }
 
 pub struct Examiner<'a> {
@@ -42,13 +36,23 @@ pub struct Examiner<'a> {
     pub asks_backend: bool,
     pub media: BTreeSet<Media>,
     pub is_excused: bool,
-    carried: &'a str,
+    reads_carry: bool,
+    was_flagged: bool,
 }
 
 impl<'a> Examiner<'a> {
     pub fn new(case: &'a Case, subject: &'a Subject, terms: &'a Terms) -> Self {
-        let (media, carried) = (subject.media.clone(), subject.carried.as_str());
-        Self { case, subject, terms, asks_backend: true, media, is_excused: false, carried }
+        let media = subject.media.clone();
+        Self {
+            case,
+            subject,
+            terms,
+            asks_backend: true,
+            media,
+            is_excused: false,
+            reads_carry: true,
+            was_flagged: false,
+        }
     }
 
     pub fn denied_media(&self) -> Option<Media> {
@@ -66,54 +70,83 @@ impl<'a> Examiner<'a> {
             && !has_phrases
             && (INLINE_BYTES..=MAX_BODY_BYTES).contains(&source.len())
         {
-            match self.is_clean_raw(&source).await {
-                Ok(true) => return Ok(None),
+            match self.score_raw(&source).await {
+                Ok(false) => match self.read_seam(&source).await {
+                    Ok(false) => return Ok(None),
+                    Ok(true) => {}
+                    Err(it) => return Err(Unjudged { source: it.source.and(Some(source)), ..it }),
+                },
                 // Extraction may have failed, and the filter's own will say why.
-                Ok(false) | Err(Failure::BackendFailed) => {}
+                Ok(true) | Err(Failure::BackendFailed) => {}
                 Err(failure) => {
-                    let bytes = source.len();
-                    return Err(Unjudged::new(failure, source, bytes));
+                    // A small body can decode to a long text, which is what the backend had to read.
+                    let text =
+                        (source.len() <= SMALL_BYTES).then(|| extract(&source).ok()).flatten();
+                    let bytes = text.map_or(usize::MAX, |text| text.len());
+                    return Err(self.unjudged(failure, source, bytes));
                 }
             }
         }
         Ok(Some(self.read(source).await?).filter(|found| found.report.is_flagged()))
     }
 
-    async fn is_clean_raw(&mut self, source: &str) -> Result<bool, Failure> {
+    /// `bytes` is the size of the text that the backend was asked about.
+    fn unjudged(&self, failure: Failure, source: String, bytes: usize) -> Unjudged {
+        let may_pass = !self.was_flagged && !failure.may_be_senders_doing(bytes);
+        Unjudged { failure, source: may_pass.then_some(source) }
+    }
+
+    /// Returns whether it is flagged.
+    async fn score_raw(&mut self, source: &str) -> Result<bool, Failure> {
         let path = format!("{SCAN_PATH}?threshold={}", self.terms.threshold);
         let verdict = self.case.verdict(path, source.into(), source.len()).await?;
         self.media.extend(verdict.media);
-        if verdict.score >= self.terms.threshold {
+        self.was_flagged = verdict.score >= self.terms.threshold;
+        Ok(self.was_flagged)
+    }
+
+    /// Returns whether the start of `source` is flagged when read with what comes before it.
+    async fn read_seam(&mut self, source: &str) -> Result<bool, Unjudged> {
+        if self.subject.beside.is_empty() && self.subject.carried.is_empty() {
             return Ok(false);
         }
-        if self.subject.beside.is_empty() && self.carried.is_empty() {
-            return Ok(true);
-        }
         let start = source.split_at(source.floor_char_boundary(INLINE_BYTES / 4)).0;
-        Ok(!self.read(start.into()).await.map_err(|it| it.failure)?.report.is_flagged())
+        Ok(self.read(start.into()).await?.report.is_flagged())
     }
 
     /// Extracts `source` in the filter, and has its text scored.
     pub async fn read(&mut self, source: String) -> Result<Found, Unjudged> {
         let found = self.read_after_carry(source).await?;
         // Text that was let through would otherwise refuse all that follows it.
-        let carry = self.subject.beside.len()..found.inspection.start;
-        let is_carried = |span: &Range<usize>| carry.contains(&span.start) && span.end <= carry.end;
+        let (first, start) = (self.subject.carried_beside.len(), found.inspection.start);
+        let carries = [0..first, first + self.subject.beside.len()..start];
+        let is_carried = |span: &Range<usize>| {
+            carries.iter().any(|it| it.contains(&span.start) && span.end <= it.end)
+        };
         let findings = &found.report.findings;
-        if findings.is_empty() || !findings.iter().all(|it| is_carried(&it.span)) {
+        if !self.reads_carry
+            || findings.is_empty()
+            || !findings.iter().all(|it| is_carried(&it.span))
+        {
             return Ok(found);
         }
-        self.carried = "";
+        self.reads_carry = false;
         self.read_after_carry(found.inspection.source).await
     }
 
     async fn read_after_carry(&mut self, source: String) -> Result<Found, Unjudged> {
-        let (patterns, context) =
-            (&self.case.guard.patterns, self.subject.beside.clone() + self.carried);
+        let (Subject { carried_beside, beside, carried, .. }, patterns) =
+            (self.subject, &self.case.guard.patterns);
+        let context = if self.reads_carry {
+            format!("{carried_beside}{beside}{carried}")
+        } else {
+            beside.clone()
+        };
         let inspection = Inspection::after(&context, source, patterns);
         let mut inspection = inspection.map_err(|failure| Unjudged { failure, source: None })?;
         self.media.extend(&inspection.media);
         let mut report = self.score(&inspection).await;
+        self.was_flagged |= report.as_ref().is_ok_and(Report::is_flagged);
         // An exception never clears a result. What it doesn't cover must pass by itself.
         if report.as_ref().is_ok_and(Report::is_flagged)
             && inspection.excuse(&self.case.exceptions(&self.subject.tool), patterns)
@@ -123,7 +156,7 @@ impl<'a> Examiner<'a> {
         }
         match report {
             Ok(report) => Ok(Found { inspection, report }),
-            Err(failure) => Err(Unjudged::new(failure, inspection.source, inspection.text.len())),
+            Err(failure) => Err(self.unjudged(failure, inspection.source, inspection.text.len())),
         }
     }
 

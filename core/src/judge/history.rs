@@ -8,7 +8,7 @@ use lru::LruCache;
 use super::{Case, Fate, Subject, judge};
 use crate::policy::Tool;
 use crate::protocol::llm::ToolResult;
-use crate::refusal::Notice;
+use crate::refusal::{Notice, Refusal};
 
 const CAPACITY: NonZeroUsize = NonZeroUsize::MIN.saturating_add(32_767);
 /// An exception may expire, or the backend get another model, meanwhile.
@@ -81,7 +81,11 @@ impl History {
         let replacement = match case.settle(ruling) {
             Fate::Pass => None,
             Fate::Rewrite(rest) => Some(Replacement::Edited(rest)),
-            Fate::Refuse(notice) if !is_lasting => return Err(notice),
+            Fate::Refuse(notice)
+                if !is_lasting && matches!(notice.refusal, Refusal::Unjudged(_)) =>
+            {
+                return Err(notice);
+            }
             Fate::Refuse(notice) => Some(Replacement::Refusal(notice.to_string())),
         };
         let is_long = matches!(&replacement, Some(Replacement::Edited(rest)) if rest.len() > LONGEST_KEPT_TEXT);

@@ -34,8 +34,9 @@ pub struct Subject {
     pub media: BTreeSet<Media>,
     /// Extracted text that comes with it, such as an event's comments.
     pub beside: String,
-    /// Extracted text that the agent was given just before.
+    /// Extracted text that the agent was given just before each of those two.
     pub carried: String,
+    pub carried_beside: String,
     /// For a result that comes again and again, and keeps one record.
     pub id: Option<String>,
 }
@@ -50,6 +51,7 @@ impl Subject {
             media: BTreeSet::new(),
             beside: String::new(),
             carried: String::new(),
+            carried_beside: String::new(),
             id: None,
         }
     }
@@ -67,6 +69,7 @@ pub async fn judge(case: &Case, mut subject: Subject) -> Ruling {
         Ok(Some(found)) => flagged(&mut examiner, found).await,
         Err(it) => unjudged(&mut examiner, it).await,
     };
+    ruling.is_provisional = !examiner.asks_backend;
     ruling.counts.extend(examiner.media.iter().map(|it| format!("media_{}", it.name()).into()));
     ruling.counts.extend(examiner.is_excused.then_some("excused".into()));
     ruling

@@ -33,11 +33,18 @@ pub struct Ruling {
     pub fate: Fate,
     pub(super) counts: Vec<Cow<'static, str>>,
     pub(super) submission: Option<Box<Submission>>,
+    /// Tier 1 stood in for the backend.
+    pub(super) is_provisional: bool,
 }
 
 impl Ruling {
     pub fn allowed() -> Self {
-        Self { fate: Fate::Pass, counts: vec!["allowed".into()], submission: None }
+        Self {
+            fate: Fate::Pass,
+            counts: vec!["allowed".into()],
+            submission: None,
+            is_provisional: false,
+        }
     }
 
     pub(super) fn new(case: &Case, tool: &Tool, outcome: Outcome, notice: Notice) -> Self {
@@ -68,6 +75,7 @@ impl Ruling {
         Self {
             fate,
             counts: vec![count],
+            is_provisional: false,
             submission: Some(Submission { record, text: None }.into()),
         }
     }
@@ -92,6 +100,7 @@ impl Ruling {
     /// Whether the same result would get the same ruling later.
     pub fn is_lasting(&self) -> bool {
         match &self.fate {
+            _ if self.is_provisional => false,
             Fate::Refuse(Notice { refusal: Refusal::Unjudged(failure), .. }) => {
                 failure.is_permanent()
             }

@@ -23,7 +23,14 @@ impl ContentType {
             "text/event-stream" => Some(Framing::Events),
             name => LINE_TYPES.contains(&name).then_some(Framing::Lines),
         };
-        let charset = parts.find_map(|part| Some(part.strip_prefix("charset=")?.replace('"', "")));
+        let pairs = parts
+            .filter_map(|part| part.split_once('='))
+            .filter(|(key, _)| key.contains("charset"));
+        let mut labels: Vec<&str> =
+            pairs.map(|(_, label)| label.trim_matches([' ', '\t', '"', '\''])).collect();
+        labels.dedup();
+        // Clients differ in which of several they take, so together they make an unknown one.
+        let charset = (!labels.is_empty()).then(|| labels.join(" "));
         Self { framing, charset }
     }
 }

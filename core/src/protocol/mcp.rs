@@ -7,13 +7,12 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::is_token;
 use crate::policy::Tool;
 use crate::refusal::Notice;
 
 /// JSON-RPC's "internal error".
 const ERROR_CODE: i32 = -32603;
-/// Long enough for a UUID, and too short for an instruction.
-const LONGEST_QUOTED_ID: usize = 40;
 
 #[derive(Deserialize)]
 struct Message {
@@ -171,9 +170,5 @@ fn answer(id: &Value, is_tool: bool, notice: &Notice) -> Value {
 
 /// An id that the client didn't choose is the sender's text.
 fn is_quotable(id: &Value) -> bool {
-    let is_token = |text: &str| {
-        text.len() <= LONGEST_QUOTED_ID
-            && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_:./#".contains(&b))
-    };
     id.is_number() || id.as_str().is_some_and(is_token)
 }

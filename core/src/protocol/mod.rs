@@ -44,6 +44,10 @@ impl Protocol {
 pub struct Conversation {
     protocol: Protocol,
     calls: mcp::Calls,
+    /// Without a request of its own, an event stream may carry the results of other exchanges.
+    has_request: bool,
+    /// The filter could not keep the request, so any tool may have been called.
+    pub is_request_lost: bool,
 }
 
 /// A whole response that stands in for a refused one.
@@ -54,21 +58,32 @@ pub struct Reply {
 
 impl Conversation {
     pub fn new(protocol: Protocol, request_body: &[u8]) -> Self {
-        Self { protocol, calls: mcp::Calls::parse(request_body) }
+        Self {
+            protocol,
+            calls: mcp::Calls::parse(request_body),
+            has_request: !request_body.is_empty(),
+            is_request_lost: false,
+        }
     }
 
     /// The tool behind the whole response, as far as the request shows it.
     pub fn tool(&self, framing: Option<Framing>) -> Tool {
-        // On a resumed stream or the older transport, the calls are other exchanges.
-        let may_answer_any = framing == Some(Framing::Events) && self.protocol != Protocol::Http;
-        self.calls.tool().unwrap_or(if may_answer_any { Tool::Unknown } else { Tool::None })
+        let is_shared = framing == Some(Framing::Events)
+            && !self.has_request
+            && self.protocol != Protocol::Http;
+        self.calls.tool().unwrap_or(if is_shared || self.is_request_lost {
+            Tool::Unknown
+        } else {
+            Tool::None
+        })
     }
 
     /// The tool behind one frame.
     pub fn tool_of(&self, data: &str) -> Tool {
-        self.calls
-            .tool()
-            .unwrap_or_else(|| self.messages(data).map_or(Tool::None, |_| Tool::Unknown))
+        match self.tool(Some(Framing::Events)) {
+            Tool::Unknown if self.calls.tool().is_none() && !data.contains("jsonrpc") => Tool::None,
+            tool => tool,
+        }
     }
 
     pub(crate) fn messages(&self, data: &str) -> Option<Messages> {
@@ -123,4 +138,14 @@ impl Conversation {
             (None, _) => self.refuse_stream(framing, notice),
         }
     }
+}
+
+/// Whether a sender's id can be repeated in a refusal: it is a number, a UUID or the like, and has
+/// too few other letters for words.
+fn is_token(id: &str) -> bool {
+    let count = |is: fn(&u8) -> bool| id.bytes().filter(is).count();
+    id.len() <= 80
+        && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_:./#".contains(&b))
+        && 2 * count(|b| b.is_ascii_alphabetic() && !b.is_ascii_hexdigit())
+            <= 6 + count(u8::is_ascii_digit)
 }

@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-/// Long enough for two UUIDs.
-const LONGEST_KEPT_ID: usize = 80;
+use super::is_token;
 
 pub struct Event {
     pub data: String,
@@ -59,15 +58,8 @@ pub(super) fn with_data(event: &[u8], data: &str) -> String {
     kept.chain(data).collect::<String>() + "\n"
 }
 
-/// The event's `id` line, so that a client that resumes isn't sent it again. An id that is mostly
-/// letters could be words, and is left out.
+/// The event's `id` line, so that a client that resumes isn't sent it again.
 pub(super) fn id_line(event: &[u8]) -> String {
-    let is_token = |id: &str| {
-        id.len() <= LONGEST_KEPT_ID
-            && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_:.".contains(&b))
-            && id.bytes().filter(|b| b.is_ascii_alphabetic() && !b.is_ascii_hexdigit()).count()
-                <= 16
-    };
     let text = text(event);
     let id = fields(&text).filter(|(_, field, _)| *field == "id").last();
     id.filter(|(.., id)| is_token(id)).map(|(line, ..)| format!("{line}\n")).unwrap_or_default()
