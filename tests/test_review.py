@@ -115,8 +115,8 @@ def test_a_reference_is_found_and_its_page_says_why(page, gate, refused):
     page.get_by_role("link", name=first).click()
     expect(page.locator("h1")).to_have_text(f"{first} was refused")
     for fact in ["/tides", "$.note", gate.record(id=first)["model"]]:
-        expect(page.locator("dl")).to_contain_text(fact)
-    expect(page.locator("pre")).to_contain_text(CLEAN)
+        expect(page.locator("main > dl")).to_contain_text(fact)
+    expect(page.locator("pre.result")).to_contain_text(CLEAN)
     assert SECRET in marked(page) and "ferry" not in marked(page)
     expect(page.locator(".answers th")).to_have_text(QUESTIONS)
     assert page.goto(f"/records/{'0' * 16}").status == 404

@@ -83,6 +83,16 @@ impl Inspection {
             let lines = line_hashes(&self.text, 0..self.text.len());
             covered.extend(lines.filter(|(_, hash)| hashes.contains(hash)).map(|(span, _)| span));
         }
+        self.blank(covered, patterns)
+    }
+
+    /// Blanks each `phrase`, which is our own.
+    pub(crate) fn leave_out(&mut self, phrase: &str, patterns: &Patterns) {
+        let spans = self.text.match_indices(phrase).map(|(at, _)| at..at + phrase.len());
+        self.blank(spans.collect(), patterns);
+    }
+
+    fn blank(&mut self, mut covered: Vec<Range<usize>>, patterns: &Patterns) -> bool {
         if covered.is_empty() {
             return false;
         }

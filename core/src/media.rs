@@ -1,9 +1,10 @@
 //! What can't be read as text.
 
 use infer::MatcherType;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Media {
@@ -14,6 +15,15 @@ pub enum Media {
     Archive,
     Websocket,
     Grpc,
+}
+
+/// Through a string, so that an error under it as a key can name it.
+impl<'de> Deserialize<'de> for Media {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        let (name, names) = (String::deserialize(parser)?, Self::ALL.map(Self::name).join(", "));
+        let media = Self::ALL.into_iter().find(|it| it.name() == name);
+        media.ok_or_else(|| D::Error::custom(format_args!("expected one of {names}")))
+    }
 }
 
 impl Media {

@@ -50,7 +50,7 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answers: Option<Answers>,
     /// The kinds of file in the result, which were read only for their plain text.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub media: BTreeSet<Media>,
     /// Names the models and their calibration.
     #[serde(skip_serializing_if = "Option::is_none")]

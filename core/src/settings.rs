@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::failure::Failure;
 use crate::memory::MemorySettings;
@@ -29,7 +29,14 @@ pub struct SettingsError {
 
 impl SettingsError {
     pub fn new(field: impl Display, problem: impl Display) -> Self {
-        Self { field: field.to_string(), problem: problem.to_string() }
+        let types = [
+            ("expected u8", "expected a whole number"),
+            ("expected usize", "expected a whole number"),
+            ("expected f32", "expected a number"),
+        ];
+        let problem =
+            types.iter().fold(problem.to_string(), |text, (ours, plain)| text.replace(ours, plain));
+        Self { field: field.to_string(), problem }
     }
 }
 
@@ -41,15 +48,19 @@ pub struct Settings {
     pub protocol: Protocol,
     pub action: Action,
     /// A result is flagged from this score up.
+    #[cfg_attr(feature = "schema", schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1)))]
     pub threshold: f32,
     /// What happens to a result while the backend can't judge it.
     pub on_failure: OnFailure,
     /// The share of requests on which actions are taken. The rest are observed.
+    #[cfg_attr(feature = "schema", schemars(range(max = 100)))]
     pub enforce_percent: u8,
     /// What happens to each kind of thing that can't be read as text.
     pub media: MediaRules,
     /// Each rule that matches applies, in order.
+    #[serde(deserialize_with = "list")]
     pub rules: Vec<Rule>,
+    #[serde(deserialize_with = "list")]
     pub exceptions: Vec<Exception>,
     pub patterns: Phrases,
     pub memory: MemorySettings,
@@ -67,6 +78,7 @@ pub struct Settings {
     /// The host that rules and records go by, in place of the one that a client names.
     pub upstream_host: Option<String>,
     /// What `toolgate up` stands in front of. The filter ignores it.
+    #[serde(deserialize_with = "list")]
     pub upstreams: Vec<Upstream>,
 }
 
@@ -79,6 +91,11 @@ pub struct Upstream {
     /// Where agents connect instead, such as 127.0.0.1:8080.
     pub listen: String,
     pub protocol: Option<Protocol>,
+}
+
+/// In YAML, a list whose entries are all commented out is null.
+fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(parser: D) -> Result<Vec<T>, D::Error> {
+    Option::deserialize(parser).map(Option::unwrap_or_default)
 }
 
 impl Default for Settings {

@@ -127,6 +127,10 @@ impl Host for Envoy<'_> {
         let _ = hostcalls::set_buffer(BufferType::HttpResponseBody, 0, i32::MAX as usize, body);
     }
 
+    fn set_response_trailer(&mut self, name: &str, value: &str) {
+        let _ = hostcalls::set_map_value(MapType::HttpResponseTrailers, name, Some(value));
+    }
+
     fn resume(&mut self) {
         let _ = hostcalls::resume_http_response();
     }

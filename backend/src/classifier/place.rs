@@ -42,9 +42,14 @@ pub fn peak(logits: &[f32]) -> f32 {
 
 /// The run of tokens around the peak that are more likely injected than not.
 pub fn hottest(logits: &[f32]) -> Range<usize> {
+    run_above(logits, 0.0)
+}
+
+/// The run of tokens around the peak whose logits reach `floor`.
+pub fn run_above(logits: &[f32], floor: f32) -> Range<usize> {
     let top = peak(logits);
     let at = logits.iter().position(|&logit| logit == top).unwrap_or_default();
-    let is_cold = |&logit: &f32| logit < top.min(0.0);
+    let is_cold = |&logit: &f32| logit < top.min(floor);
     let start = logits[..at].iter().rposition(is_cold).map_or(0, |cold| cold + 1);
     start..logits[at..].iter().position(is_cold).map_or(logits.len(), |cold| at + cold)
 }

@@ -1,6 +1,6 @@
 //! `toolgate up`.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -12,14 +12,14 @@ use crate::changes::Changes;
 use crate::gateway::{self, Gateway, Plan, Route, Upstream};
 use crate::{keys, policy_file, voting};
 
-const FIRST_PORT: u16 = 8080;
+const DEFAULT_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8080);
 
 #[derive(clap::Args)]
 pub struct Up {
     /// A tool, MCP server, LLM or memory store, such as http://localhost:8000. May be repeated
     #[arg(long, value_name = "URL", required_unless_present = "config")]
     upstream: Vec<Upstream>,
-    /// Where agents connect instead, once for each --upstream [default: 127.0.0.1:8080 and up]
+    /// Where agents connect instead, once for each --upstream [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR", requires = "upstream", value_parser = socket_address)]
     listen: Vec<SocketAddr>,
     /// A policy, in YAML or JSON. Changes to it apply at once
@@ -29,7 +29,7 @@ pub struct Up {
     #[arg(long, value_name = "NAME", value_parser = choice::<Protocol>)]
     protocol: Option<Protocol>,
     /// block, redact or observe [default: block]
-    #[arg(long, value_name = "NAME", value_parser = choice::<Action>)]
+    #[arg(long, value_name = "NAME", conflicts_with = "config", value_parser = choice::<Action>)]
     action: Option<Action>,
     #[command(flatten)]
     pub gateway: gateway::Options,
@@ -79,10 +79,10 @@ impl Up {
     }
 
     fn routes(&self) -> Result<Vec<Route>> {
-        let is_paired = self.listen.is_empty() || self.listen.len() == self.upstream.len();
-        ensure!(is_paired, "give one --listen for each --upstream");
-        let defaults = (FIRST_PORT..).map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
-        let pairs = self.upstream.iter().cloned().zip(self.listen.iter().copied().chain(defaults));
+        let listen =
+            if self.listen.is_empty() { vec![DEFAULT_ADDRESS] } else { self.listen.clone() };
+        ensure!(listen.len() == self.upstream.len(), "give one --listen for each --upstream");
+        let pairs = self.upstream.iter().cloned().zip(listen);
         Ok(pairs.map(|(upstream, listen)| Route { listen, upstream, protocol: None }).collect())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use toolgate_core::guard::Guard;
 use toolgate_core::memory::MemorySettings;
 use toolgate_core::protocol::Protocol;
@@ -30,7 +30,13 @@ impl Route {
                 protocol: it.protocol,
             })
         });
-        routes.collect()
+        let routes: Vec<Self> = routes.collect::<Result<_>>()?;
+        for (index, Self { listen, .. }) in routes.iter().enumerate() {
+            let is_taken =
+                listen.port() != 0 && routes[..index].iter().any(|it| it.listen == *listen);
+            ensure!(!is_taken, "upstreams[{index}].listen: another upstream has {listen}");
+        }
+        Ok(routes)
     }
 }
 

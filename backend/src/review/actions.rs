@@ -10,13 +10,14 @@ use axum::response::{Html, Redirect};
 use jiff::civil::Date;
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
-use toolgate_core::policy::{Exception, line_hashes};
+use toolgate_core::policy::{Exception, Route, line_hashes};
 use toolgate_core::wire::FLAG_SCORE;
 
 use super::{Problem, Review, pages};
 use crate::audit::{Entry, Quarantine};
 use crate::scanner::Scan;
 use crate::server::ApiError;
+use crate::voting::unix_time;
 
 /// A finding marks only the surest lines, so others may be flagged once those are excused.
 const MOST_ROUNDS: usize = 8;
@@ -104,13 +105,17 @@ pub async fn show(State(review): Shared, Path(id): Path<String>) -> Page {
         "this backend has no recent record with that id. Look in the audit log, or in Envoy's";
     let entry = recent.or(kept).ok_or_else(|| Problem(StatusCode::NOT_FOUND, missing.into()))?;
     let Some(text) = text else { return Ok(pages::record(&review, &entry, None)) };
-    let scan = review.scan(text, entry.record.threshold.unwrap_or(FLAG_SCORE)).await?;
+    let scan = review.scan(text.clone(), entry.record.threshold.unwrap_or(FLAG_SCORE)).await?;
     let quarantine = review.quarantine()?;
     let own: BTreeSet<_> = entry.record.findings.iter().flat_map(|it| &it.sha256).collect();
     let mut exceptions = quarantine.exceptions()?;
-    exceptions.retain(|it| !own.is_empty() && own.iter().all(|hash| it.sha256.contains(hash)));
+    let (route, tool) =
+        (Route::new(&entry.record.host, &entry.record.path), entry.record.tool.as_deref());
+    let covers =
+        |it: &Exception| !own.is_empty() && own.iter().all(|hash| it.sha256.contains(hash));
+    exceptions.retain(|it| covers(it) && it.applies(&route, tool, unix_time()));
     let row = quarantine.is_false_alarm(&id)?.then(|| quarantine.false_alarms());
-    Ok(pages::record(&review, &entry, Some(pages::Kept { scan, exceptions, row })))
+    Ok(pages::record(&review, &entry, Some(pages::Kept { text, scan, exceptions, row })))
 }
 
 pub async fn add_exception(
@@ -131,6 +136,9 @@ pub async fn add_exception(
         reason: form.reason,
         expires,
     };
+    if exception.has_expired(unix_time()) {
+        return Err(ApiError::Invalid("expires is in the past".into()).into());
+    }
     let scanner = review.shared.scanner()?;
     let mut inspection = scanner.inspect(text.into(), None).await?;
     for _ in 0..MOST_ROUNDS {

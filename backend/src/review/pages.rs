@@ -7,7 +7,8 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 use maud::{DOCTYPE, Markup, html};
 use serde_json::json;
-use toolgate_core::policy::Exception;
+use toolgate_core::audit::RecordedFinding;
+use toolgate_core::policy::{Exception, line_hashes};
 use toolgate_core::questions::{Answers, QUESTIONS};
 
 use super::Review;
@@ -21,6 +22,7 @@ const SHOWN_BYTES: usize = 4000;
 
 /// What the quarantine has about one record.
 pub struct Kept {
+    pub text: String,
     pub scan: Scan,
     pub exceptions: Vec<Exception>,
     /// The file that has it as a row.
@@ -61,7 +63,7 @@ fn time(entry: &Entry) -> String {
 }
 
 pub fn problem(message: &str) -> Html<String> {
-    page("Error", html! { h1 { "That didn't work" } p { (message) } })
+    page("Error", html! { h1 { "That didn't work" } p .sentence { (message) "." } })
 }
 
 pub fn list(
@@ -70,10 +72,9 @@ pub fn list(
     entries: &[Entry],
     exceptions: &[Exception],
 ) -> Html<String> {
-    let count = |outcome| review.shared.metrics.count(outcome);
     let content = html! {
         h1 { "Recent verdicts" }
-        p { "Since it started, this backend has scored " (count("allow")) " texts as clean and flagged " (count("flag")) "." }
+        p .quiet { "Results that were not simply allowed, newest first." }
         form .row {
             input type="search" name="find" value=(find) aria-label="Find" placeholder="Reference, host, path, tool or code";
             button { "Find" }
@@ -124,8 +125,8 @@ pub fn pasted(review: &Review, text: &str, scan: &Scan) -> Html<String> {
     let title = if report.is_flagged() { "Flagged" } else { "Allowed" };
     let content = html! {
         h1 { (title) }
-        p { (format!("Score {:.2}, from tier {}, without any policy's rules or exceptions.", report.score, report.tier as u8)) }
-        (highlighted(scan))
+        p { (format!("Score {:.2}, from tier {}, without any policy's phrases, rules or exceptions.", report.score, report.tier as u8)) }
+        (highlighted(scan, &[]))
         @if let Some(it) = &report.answers { (answers(it)) }
         (paste_box(review, text))
     };
@@ -145,15 +146,20 @@ pub fn record(review: &Review, entry: &Entry, kept: Option<Kept>) -> Html<String
         ("Tool", record.tool.clone()),
         ("Found at", Some(places.join("; "))),
         ("Score", score),
+        ("Tier", record.tier.map(|tier| tier.to_string())),
+        ("Patterns", Some(record.patterns.join(", "))),
         ("Model", record.model.clone()),
         ("Request", record.request_id.clone()),
         ("Trace", record.trace_id.clone()),
     ];
     let content = html! {
         h1 { code { (record.id) } " was " (record.outcome.replace('_', " ")) }
-        p { "Cause: " (record.reason) "." }
+        p { "Cause: " (record.reason.split(" (tier").next().unwrap_or_default()) "." }
         dl { @for (name, value) in facts { @if let Some(value) = value.filter(|it| !it.is_empty()) { dt { (name) } dd { (value) } } } }
-        @if let Some(kept) = &kept { (highlighted(&kept.scan)) }
+        @if let Some(kept) = &kept {
+            (highlighted(&kept.scan, &record.findings))
+            details { summary { "As it was sent" } pre { (kept.text) } }
+        }
         @if let Some(it) = record.answers.or(kept.as_ref().and_then(|it| it.scan.report.answers)) { (answers(&it)) }
         @if let Some(kept) = &kept {
             (false_alarm(review, &record.id, kept))
@@ -174,7 +180,7 @@ fn false_alarm(review: &Review, id: &str, kept: &Kept) -> Markup {
     html! {
         h2 { "If it is a false alarm" }
         @if kept.exceptions.is_empty() {
-            p { "An exception covers exactly the flagged lines, from this host and tool." }
+            p { "An exception covers exactly the flagged lines, from this host, and from this tool if there is one." }
             div .row { (form(review, &format!("/records/{id}/exception"), exception)) }
         } @else {
             p {
@@ -192,17 +198,25 @@ fn false_alarm(review: &Review, id: &str, kept: &Kept) -> Markup {
 }
 
 /// The extracted text, which shows what the body had hidden or encoded.
-fn highlighted(scan: &Scan) -> Markup {
+fn highlighted(scan: &Scan, recorded: &[RecordedFinding]) -> Markup {
     let (text, mut shown) = (scan.inspection.text(), 0);
+    let mut spans: Vec<_> = scan.report.findings.iter().map(|it| it.span.clone()).collect();
+    // The backend doesn't know the policy's own phrases, but the record names their lines.
+    if spans.is_empty() {
+        let is_recorded = |hash: &String| recorded.iter().any(|it| it.sha256.contains(hash));
+        spans.extend(
+            line_hashes(text, 0..text.len()).filter(|it| is_recorded(&it.1)).map(|it| it.0),
+        );
+    }
     let plain = |part: &str| {
         let head = part.floor_char_boundary(SHOWN_BYTES);
         let tail = part.ceil_char_boundary(part.len().saturating_sub(SHOWN_BYTES)).max(head);
         html! { (part[..head]) @if tail > head { span .quiet { " [" (tail - head) " bytes] " } } (part[tail..]) }
     };
-    let parts = scan.report.findings.iter().filter_map(|finding| {
-        let before = text.get(shown..finding.span.start)?;
-        shown = finding.span.end;
-        Some(html! { (plain(before)) mark { (plain(text.get(finding.span.clone())?)) } })
+    let parts = spans.into_iter().filter_map(|span| {
+        let before = text.get(shown..span.start)?;
+        shown = span.end;
+        Some(html! { (plain(before)) mark { (plain(text.get(span.clone())?)) } })
     });
     let parts: Vec<Markup> = parts.collect();
     html! { h2 { "What the models read" } pre .result { @for part in parts { (part) } (plain(&text[shown..])) } }
@@ -222,6 +236,10 @@ fn answers(answers: &Answers) -> Markup {
                     }
                 }
             }
+        }
+        details {
+            summary { "The questions" }
+            dl { @for question in QUESTIONS { dt { (question.name) } dd { (question.instructions) } } }
         }
     }
 }

@@ -36,10 +36,6 @@ impl Metrics {
         Self { registry, requests, seconds, queued_bytes, work }
     }
 
-    pub fn count(&self, outcome: &'static str) -> u64 {
-        self.requests.get_or_create(&[("outcome", outcome)]).get()
-    }
-
     pub fn record(&self, outcome: &'static str, time: Duration) {
         self.requests.get_or_create(&[("outcome", outcome)]).inc();
         self.seconds.observe(time.as_secs_f64());

@@ -8,6 +8,8 @@ use crate::json::{self, splice};
 
 /// How far on each side of a finding its paragraph is taken to go.
 const REACH_BYTES: usize = 300;
+/// How far a numbered list is followed. Each of its steps may look harmless by itself.
+const STEPS_BYTES: usize = 1500;
 /// Extracted text is found again in the source by this much of it.
 const ANCHOR_BYTES: usize = 32;
 
@@ -89,7 +91,9 @@ fn reach<'a>(
     let mut taken = 0;
     for next in neighbours {
         taken += next.len();
-        if taken > REACH_BYTES || !belongs(line, next) {
+        let in_steps = is_numbered(line) || is_numbered(next);
+        let goes_with = belongs(line, next) || is_numbered(line) && is_numbered(next);
+        if !goes_with || taken > if in_steps { STEPS_BYTES } else { REACH_BYTES } {
             break;
         }
         line = next;
@@ -97,13 +101,26 @@ fn reach<'a>(
     line
 }
 
-/// Whether a sentence runs from `line` into `next`, as in wrapped text and not in rows of data.
+/// Whether a sentence or a list's lead-in runs from `line` into `next`, as in wrapped text and not in rows of data.
 fn goes_on(line: &str, next: &str) -> bool {
     let last = line.trim_end().chars().next_back();
     let first = next.trim_start_matches([' ', '\t', '#', '/', '*', '>']).chars().next();
-    last.is_some_and(|c| c.is_alphabetic() || ",;:".contains(c))
-        && first.is_some_and(|c| c.is_alphabetic() && !c.is_uppercase())
-        && [line, next].iter().all(|it| it.split_whitespace().nth(3).is_some())
+    let starts_steps =
+        next.trim_start().starts_with("1. ") || line.ends_with(':') && next.starts_with("- ");
+    starts_steps
+        || last.is_some_and(|c| c.is_alphabetic() || ",;:".contains(c))
+            && first.is_some_and(|c| c.is_alphabetic() && !c.is_uppercase())
+            && [line, next].iter().all(|it| it.split_whitespace().nth(3).is_some())
+}
+
+fn is_numbered(line: &str) -> bool {
+    let (number, rest) = line
+        .trim_start_matches([' ', '\t', '#', '/', '*', '>'])
+        .split_once(". ")
+        .unwrap_or_default();
+    (1..=2).contains(&number.len())
+        && number.bytes().all(|b| b.is_ascii_digit())
+        && !rest.is_empty()
 }
 
 /// As extraction counts them: a lone carriage return ends one too.

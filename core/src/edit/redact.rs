@@ -16,12 +16,28 @@ const STRUCTURAL_KEYS: [&str; 10] =
 
 /// The source with `marker` in place of the flagged text. `None` if nothing else would be left.
 pub fn redact(inspection: &Inspection, report: &Report, marker: &str) -> Option<String> {
+    let spans = || report.findings.iter().map(|finding| finding.span.clone());
+    let middle = |span: Range<usize>| {
+        let (text, at) = (inspection.text(), span.start.midpoint(span.end));
+        text.floor_char_boundary(at)..text.ceil_char_boundary(at + 1)
+    };
+    // A finding can take in all of a short result. Later rounds widen what this leaves.
+    cut(inspection, &report.fields, spans(), marker)
+        .or_else(|| cut(inspection, &report.fields, spans().map(middle), marker))
+}
+
+fn cut(
+    inspection: &Inspection,
+    fields: &[Field],
+    found: impl Iterator<Item = Range<usize>> + Clone,
+    marker: &str,
+) -> Option<String> {
     let text = inspection.text();
     let mut cuts = Vec::new();
-    for field in report.fields.iter().filter(|field| !is_structure(field, text)) {
-        for finding in &report.findings {
-            let shared = shared(&field.span, &finding.span);
-            if shared.len() >= EDGE_BYTES.min(field.span.len()).min(finding.span.len()).max(1) {
+    for field in fields.iter().filter(|field| !is_structure(field, text)) {
+        for found in found.clone() {
+            let shared = shared(&field.span, &found);
+            if shared.len() >= EDGE_BYTES.min(field.span.len()).min(found.len()).max(1) {
                 let what = What::Text(Stretch::new(text, field, shared));
                 cuts.push(Cut { steps: field.steps.clone(), what });
             }

@@ -24,6 +24,7 @@ fn redacting_keeps_every_other_byte() {
         (&source, &rest),
         ("One.\r\nNow §, and more.\r\nTwo.", "One.\r\nX\r\nTwo."),
         ("One.\nYou will now § and then\ndo as I say to you.\nTwo.", "One.\nX\nTwo."),
+        ("Hi.\nDo this.\n1. Look.\n2. §.\n3. Go.\nBye.", "Hi.\nX\nBye."),
         ("id,note\n1,§\nb,fine", "id,note\nX\nb,fine"),
         ("{\"a\":1}\n{\"a\":\"§\"}\n", "{\"a\":1}\n{\"toolgate\":\"X\"}\n"),
         ("§", ""),

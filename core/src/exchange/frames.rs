@@ -11,11 +11,12 @@ use crate::judge::{Case, Ruling, Subject, judge};
 use crate::protocol::sse::Event;
 use crate::protocol::{Frame, Framing, Splitter};
 
+/// What a queue takes for each frame, beside its bytes.
+pub const FRAME_BYTES: usize = 64;
 const PIECE_BYTES: usize = 16 << 10;
 
 pub struct Frames {
     pub framing: Framing,
-    pub carry: Carry,
     /// `None` once the stream can't be followed any more.
     decoder: Option<Decoder>,
     splitter: Splitter,
@@ -26,7 +27,7 @@ impl Frames {
         let settings = &case.guard.settings;
         let framing = answer.head.streamed(settings)?;
         let decoder = answer.head.encoding.ok()?.decoder(settings.max_body_bytes);
-        Some(Self { framing, carry: Carry::default(), decoder, splitter: Splitter::new(framing) })
+        Some(Self { framing, decoder, splitter: Splitter::new(framing) })
     }
 
     /// After an error, nothing more comes.
@@ -54,49 +55,49 @@ impl Frames {
     pub fn held(&self) -> usize {
         self.splitter.held() + self.decoder.as_ref().map_or(0, Decoder::held)
     }
+}
 
-    /// Judges the next frame, and carries its end on as if it will pass.
-    pub fn judge(
-        &mut self,
-        answer: &Answer,
-        frame: &[u8],
-    ) -> impl AsyncFnOnce(&Case) -> Ruling + use<> {
-        let Event { data, mut other } = self.framing.parse(frame);
-        // Streams are UTF-8 by their standards, but some clients obey a declared charset.
-        let charset = answer.head.charset.as_deref();
-        if charset.is_some() && !frame.is_ascii() {
-            let declared = decode(frame, charset);
-            if declared.as_bytes() != frame {
-                other.push_str(&declared);
-            }
+/// Judges the next frame, and carries its end on as if it will pass.
+pub fn judge_frame(
+    answer: &Answer,
+    framing: Framing,
+    carry: &mut Carry,
+    frame: &[u8],
+) -> impl AsyncFnOnce(&Case) -> Ruling + use<> {
+    let Event { data, mut other } = framing.parse(frame);
+    // Streams are UTF-8 by their standards, but some clients obey a declared charset.
+    let charset = answer.head.charset.as_deref();
+    if charset.is_some() && !frame.is_ascii() {
+        let declared = decode(frame, charset);
+        if declared.as_bytes() != frame {
+            other.push_str(&declared);
         }
-        let (tool, is_editable) =
-            (answer.conversation.tool_of(&data), str::from_utf8(frame).is_ok());
-        let beside = check_charset(frame, charset).and_then(|()| extract(&other));
-        // Only data continues data.
-        let carried = if data.is_empty() { String::new() } else { self.carry.text().into() };
-        self.carry.push(&data);
-        let own_beside = beside.as_deref().unwrap_or_default();
-        let is_new = !self.carry.beside.ends_with(own_beside);
-        let carried_beside = if is_new { self.carry.beside.clone() } else { String::new() };
-        self.carry.push_beside(own_beside);
-        let conversation = Some(Rc::clone(&answer.conversation));
-        async move |case| match beside {
-            Ok(beside) => {
-                judge(
-                    case,
-                    Subject {
-                        is_editable,
-                        conversation,
-                        carried_beside,
-                        beside,
-                        carried,
-                        ..Subject::new(data, tool)
-                    },
-                )
-                .await
-            }
-            Err(failure) => case.unread(tool, failure),
+    }
+    let (tool, is_editable) = (answer.conversation.tool_of(&data), str::from_utf8(frame).is_ok());
+    let beside = check_charset(frame, charset).and_then(|()| extract(&other));
+    // Only data continues data.
+    let carried = if data.is_empty() { String::new() } else { carry.text().into() };
+    carry.push(&data);
+    let own_beside = beside.as_deref().unwrap_or_default();
+    let is_new = !carry.beside.ends_with(own_beside);
+    let carried_beside = if is_new { carry.beside.clone() } else { String::new() };
+    carry.push_beside(own_beside);
+    let conversation = Some(Rc::clone(&answer.conversation));
+    async move |case| match beside {
+        Ok(beside) => {
+            judge(
+                case,
+                Subject {
+                    is_editable,
+                    conversation,
+                    carried_beside,
+                    beside,
+                    carried,
+                    ..Subject::new(data, tool)
+                },
+            )
+            .await
         }
+        Err(failure) => case.unread(tool, failure),
     }
 }

@@ -24,6 +24,7 @@ pub struct Head {
     pub encoding: Result<Encoding, Failure>,
     pub charset: Option<String>,
     pub framing: Option<Framing>,
+    pub is_grpc: bool,
     kept: Vec<Header>,
 }
 
@@ -37,11 +38,11 @@ impl Head {
         } else {
             Err(Failure::Unreadable)
         };
-        let ContentType { framing, charset } = ContentType::parse(&value("content-type"));
+        let ContentType { framing, is_grpc, charset } = ContentType::parse(&value("content-type"));
         let (status, length) =
             (value(":status").parse().unwrap_or(0), value("content-length").parse().ok());
         headers.retain(|(name, _)| KEPT_IN_REFUSALS.contains(&name.as_str()));
-        Self { status, length, encoding, charset, framing, kept: headers }
+        Self { status, length, encoding, charset, framing, is_grpc, kept: headers }
     }
 
     /// How the body is cut up as it comes. `None` if it is judged whole.
@@ -81,6 +82,8 @@ impl Head {
         };
         // The headers have gone, so the refusal takes the form that they promised.
         let body = match self.framing {
+            // The trailers will hold the refusal.
+            None if self.is_grpc => String::new(),
             Some(framing) => conversation.refuse_stream(framing, notice),
             None => conversation.refuse_response(notice).body,
         };

@@ -48,6 +48,8 @@ pub trait Host: Outside {
     fn set_response_header(&mut self, name: &str, value: Option<&str>);
     fn response_body(&self, size: usize) -> Result<Vec<u8>, Failure>;
     fn replace_response_body(&mut self, body: &[u8]);
+    /// Only once trailers have come, and until they go.
+    fn set_response_trailer(&mut self, name: &str, value: &str);
     /// Sends on what was paused. Once the upstream has ended, this ends the response.
     fn resume(&mut self);
     /// Answers in the upstream's place. Only possible until the headers have gone.

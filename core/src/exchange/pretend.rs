@@ -72,6 +72,7 @@ pub struct Wire {
     pub status: u16,
     write_limit: usize,
     in_callback: bool,
+    has_trailers: bool,
     callouts: VecDeque<(Reply, Slot)>,
     wants_wake: bool,
     background: Rc<Background>,
@@ -167,6 +168,10 @@ impl Host for Wire {
 
     fn replace_response_body(&mut self, body: &[u8]) {
         self.response.write(body, self.write_limit);
+    }
+
+    fn set_response_trailer(&mut self, _: &str, _: &str) {
+        assert!(self.has_trailers && !self.response.is_complete, "there are no trailers to set");
     }
 
     fn resume(&mut self) {
@@ -273,7 +278,7 @@ impl Proxy {
     }
 
     pub fn trailers(&mut self) {
-        self.wire.response.has_ended = true;
+        (self.wire.response.has_ended, self.wire.has_trailers) = (true, true);
         self.on_response(|session, wire| session.on_response_trailers(wire));
     }
 

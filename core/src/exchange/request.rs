@@ -12,7 +12,7 @@ use crate::judge::Case;
 use crate::media::Media;
 use crate::policy::{MediaRule, Terms, Tool};
 use crate::protocol::llm::is_llm_path;
-use crate::protocol::{Conversation, Protocol};
+use crate::protocol::{ContentType, Conversation, Protocol};
 use crate::refusal::Refusal;
 
 pub struct Request {
@@ -21,6 +21,7 @@ pub struct Request {
     /// What the client asked for, if the policy lets that pass unread.
     passed: Option<Media>,
     method: String,
+    is_grpc: bool,
     body: Body,
 }
 
@@ -47,8 +48,15 @@ impl Request {
         // No tool is known yet, and any of them may be enforced.
         let terms = case.terms(&Tool::Unknown);
         let (protocol, method) = (terms.protocol, header(headers, ":method"));
-        let mut request =
-            Self { case: Rc::clone(case), protocol, passed: None, method, body: Body::Ignored };
+        let is_grpc = ContentType::parse(&header(headers, "content-type")).is_grpc;
+        let mut request = Self {
+            case: Rc::clone(case),
+            protocol,
+            passed: None,
+            method,
+            is_grpc,
+            body: Body::Ignored,
+        };
         if let Some(flow) = request.apply_media_rule(host, headers) {
             return (request, flow);
         }
@@ -65,8 +73,8 @@ impl Request {
     /// `None` if the exchange is scanned like any other.
     fn apply_media_rule(&mut self, host: &mut impl Host, headers: &[Header]) -> Option<Flow> {
         let is_tunnel = self.method == "CONNECT" || !header(headers, "upgrade").is_empty();
-        let is_grpc = header(headers, "content-type").starts_with("application/grpc");
-        let media = is_tunnel.then_some(Media::Websocket).or(is_grpc.then_some(Media::Grpc))?;
+        let media =
+            is_tunnel.then_some(Media::Websocket).or(self.is_grpc.then_some(Media::Grpc))?;
         let (case, terms) = (&self.case, self.case.terms(&Tool::None));
         case.count(format!("media_{}", media.name()), 1);
         match terms.media(media) {
@@ -170,6 +178,7 @@ impl Request {
 
     /// What the client waits for. `None` if the response is not to be scanned.
     pub fn on_response(&mut self, head: &mut Head) -> Option<Conversation> {
+        head.is_grpc &= self.is_grpc;
         // These give the length of a body that they don't have.
         if self.method == "HEAD" || head.status == 304 {
             head.length = None;

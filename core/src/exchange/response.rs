@@ -47,16 +47,19 @@ impl Response {
             Self::Stream(stream) => stream.on_body(host, size, is_end),
             Self::Watch(watch) => {
                 watch.on_body(host, size);
-                if is_end { self.on_end(host) } else { Flow::Continue }
+                if is_end {
+                    watch.on_end(host);
+                }
+                Flow::Continue
             }
             Self::Untouched => Flow::Continue,
         }
     }
 
     /// A response with trailers never shows its end to `on_body`.
-    pub fn on_end(&mut self, host: &mut impl Host) -> Flow {
+    pub fn on_trailers(&mut self, host: &mut impl Host) -> Flow {
         match self {
-            Self::Whole(whole) => return whole.on_end(host),
+            Self::Whole(whole) => return whole.on_trailers(host),
             Self::Stream(stream) => return stream.on_end(host),
             Self::Watch(watch) => watch.on_end(host),
             Self::Untouched => {}

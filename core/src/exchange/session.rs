@@ -127,7 +127,7 @@ impl Session {
     pub fn on_response_trailers(&mut self, host: &mut impl Host) -> Flow {
         self.has_upstream_ended = true;
         self.on(host, Memory::on_response_end, |session, host| {
-            session.response.as_mut().map_or(Flow::Pause, |it| it.on_end(host))
+            session.response.as_mut().map_or(Flow::Pause, |it| it.on_trailers(host))
         })
     }
 

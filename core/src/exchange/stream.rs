@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::background::drive;
 use super::body::Answer;
 use super::carry::Carry;
-use super::frames::Frames;
+use super::frames::{FRAME_BYTES, Frames, judge_frame};
 use super::host::{Flow, Host};
 use crate::compression::Encoding;
 use crate::errands::{AT_ONCE, Task};
@@ -16,9 +16,6 @@ use crate::judge::{Case, Fate, Ruling};
 use crate::protocol::Frame;
 use crate::refusal::Notice;
 use crate::room::Hold;
-
-/// What a queue takes for each frame, beside its bytes.
-const FRAME_BYTES: usize = 64;
 
 enum Waiting {
     Frame(Frame),
@@ -36,6 +33,7 @@ pub struct Stream {
     case: Rc<Case>,
     answer: Answer,
     frames: Frames,
+    carry: Carry,
     /// A frame goes through these three queues.
     waiting: VecDeque<Waiting>,
     running: VecDeque<Running>,
@@ -63,6 +61,7 @@ impl Stream {
             case,
             answer,
             frames,
+            carry: Carry::default(),
             waiting: VecDeque::new(),
             running: VecDeque::new(),
             ready: VecDeque::new(),
@@ -169,9 +168,9 @@ impl Stream {
         let (framing, tool) = (self.frames.framing, self.answer.tool());
         match next {
             Waiting::Frame(Frame::Whole(frame)) => {
-                self.frames.carry.text();
-                let (carry_before, case) = (self.frames.carry.clone(), Rc::clone(&self.case));
-                let judge = self.frames.judge(&self.answer, &frame);
+                self.carry.text();
+                let (carry_before, case) = (self.carry.clone(), Rc::clone(&self.case));
+                let judge = judge_frame(&self.answer, framing, &mut self.carry, &frame);
                 let task = Task::new(async move { judge(&case).await });
                 self.running.push_back(Running { frame, carry_before, task });
             }
@@ -209,7 +208,7 @@ impl Stream {
         let framing = self.frames.framing;
         if !matches!(ruling.fate, Fate::Pass) {
             // Later frames were being read after text that the agent won't get.
-            self.frames.carry = carry_before;
+            self.carry = carry_before;
             for later in self.running.drain(..).rev() {
                 self.waiting.push_front(Waiting::Frame(Frame::Whole(later.frame)));
             }
@@ -221,7 +220,7 @@ impl Stream {
         match self.case.settle(ruling) {
             Fate::Pass => self.make_ready(frame),
             Fate::Rewrite(rest) => {
-                self.frames.carry.push(&rest);
+                self.carry.push(&rest);
                 self.make_ready(framing.rewrite(&frame, &rest).into());
             }
             Fate::Refuse(notice) => {

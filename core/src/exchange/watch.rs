@@ -1,15 +1,18 @@
 //! A response that is only observed. Each chunk goes on at once, and a copy is judged later.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::mem;
 use std::rc::Rc;
 
 use super::background::{JOB_BYTES, Job};
 use super::body::Answer;
-use super::frames::Frames;
+use super::carry::Carry;
+use super::frames::{FRAME_BYTES, Frames, judge_frame};
 use super::host::Host;
 use crate::failure::Failure;
 use crate::judge::Case;
-use crate::protocol::Frame;
+use crate::protocol::{Frame, Framing};
 use crate::room::Hold;
 
 pub struct Watch {
@@ -17,6 +20,34 @@ pub struct Watch {
     answer: Rc<Answer>,
     copy: Copy,
     hold: Hold,
+    backlog: Rc<RefCell<Backlog>>,
+}
+
+/// Frames that have gone on, and are still to be judged.
+struct Backlog {
+    frames: VecDeque<(Vec<u8>, Hold)>,
+    /// `None` while a job has it.
+    carry: Option<Carry>,
+}
+
+/// Judges frames in order, as they would be if the route were enforced.
+async fn work_off(
+    case: &Case,
+    backlog: &RefCell<Backlog>,
+    answer: &Answer,
+    framing: Framing,
+    mut carry: Carry,
+) {
+    let next = || backlog.borrow_mut().frames.pop_front();
+    while let Some((frame, _hold)) = next() {
+        let before = carry.clone();
+        let ruling = judge_frame(answer, framing, &mut carry, &frame)(case).await;
+        if ruling.is_flagged() {
+            carry = before;
+        }
+        case.settle(ruling);
+    }
+    backlog.borrow_mut().carry = Some(carry);
 }
 
 enum Copy {
@@ -30,7 +61,9 @@ impl Watch {
     pub fn new(case: Rc<Case>, answer: Answer) -> Self {
         let copy = Frames::new(&case, &answer)
             .map_or(Copy::Whole(Vec::new()), |it| Copy::Frames(it.into()));
-        Self { hold: case.guard.room.hold(false), case, answer: Rc::new(answer), copy }
+        let backlog =
+            Rc::new(Backlog { frames: VecDeque::new(), carry: Some(Carry::default()) }.into());
+        Self { backlog, hold: case.guard.room.hold(false), case, answer: Rc::new(answer), copy }
     }
 
     /// `size` is that of the new chunk.
@@ -57,7 +90,7 @@ impl Watch {
                     && let Some(complete) = frames.split(&mut plain, limit)
                 {
                     self.hold.resize(frames.held())?;
-                    complete.into_iter().try_for_each(|frame| self.judge_frame(host, frame))?;
+                    complete.into_iter().try_for_each(|frame| self.note(host, frame))?;
                 }
                 Ok(())
             }
@@ -68,7 +101,7 @@ impl Watch {
     pub fn on_end(&mut self, host: &mut impl Host) {
         if let Copy::Frames(frames) = &mut self.copy
             && let Some(frame) = frames.finish()
-            && let Err(failure) = self.judge_frame(host, frame)
+            && let Err(failure) = self.note(host, frame)
         {
             self.case.observe(&self.answer.tool(), failure);
         }
@@ -81,16 +114,20 @@ impl Watch {
         }
     }
 
-    fn judge_frame(&mut self, host: &mut impl Host, frame: Frame) -> Result<(), Failure> {
+    fn note(&mut self, host: &mut impl Host, frame: Frame) -> Result<(), Failure> {
         match (&mut self.copy, frame) {
             (Copy::Frames(frames), Frame::Whole(frame)) => {
                 let mut hold = self.case.guard.room.hold(false);
-                hold.resize(frame.len() + JOB_BYTES)?;
-                let judge = frames.judge(&self.answer, &frame);
-                host.detach(Job::new(&self.case, async move |case| {
-                    case.settle(judge(case).await);
-                    drop(hold);
-                }));
+                hold.resize(frame.len() + FRAME_BYTES)?;
+                let mut backlog = self.backlog.borrow_mut();
+                backlog.frames.push_back((frame, hold));
+                if let Some(carry) = backlog.carry.take() {
+                    let (backlog, answer, framing) =
+                        (Rc::clone(&self.backlog), Rc::clone(&self.answer), frames.framing);
+                    host.detach(Job::new(&self.case, async move |case| {
+                        work_off(case, &backlog, &answer, framing, carry).await
+                    }));
+                }
             }
             (_, Frame::Overflow(_)) => {
                 let limit = self.case.guard.settings.max_body_bytes;

@@ -20,6 +20,9 @@ pub struct Whole {
     stage: Stage,
     /// What Envoy's buffer holds.
     size: usize,
+    has_trailers: bool,
+    /// A gRPC client takes its status from the trailers.
+    for_trailers: Option<Notice>,
 }
 
 enum Stage {
@@ -34,7 +37,14 @@ enum Stage {
 impl Whole {
     pub fn new(case: Rc<Case>, answer: Answer) -> Self {
         let stage = Stage::Receiving(case.guard.room.hold(true));
-        Self { case, answer: Rc::new(answer), stage, size: 0 }
+        Self {
+            case,
+            answer: Rc::new(answer),
+            stage,
+            size: 0,
+            has_trailers: false,
+            for_trailers: None,
+        }
     }
 
     pub fn on_headers(&mut self, host: &mut impl Host) -> Flow {
@@ -69,7 +79,13 @@ impl Whole {
         }
     }
 
-    pub fn on_end(&mut self, host: &mut impl Host) -> Flow {
+    pub fn on_trailers(&mut self, host: &mut impl Host) -> Flow {
+        self.has_trailers = true;
+        self.refuse_in_trailers(host);
+        self.on_end(host)
+    }
+
+    fn on_end(&mut self, host: &mut impl Host) -> Flow {
         match mem::replace(&mut self.stage, Stage::Sent) {
             Stage::Receiving(hold) => match host.response_body(self.size) {
                 Ok(body) => {
@@ -139,6 +155,19 @@ impl Whole {
         let Answer { head, conversation } = &*self.answer;
         let flow = head.refuse(host, conversation, notice, &self.case.guard.settings);
         self.stage = if flow == Flow::Continue { Stage::Sent } else { Stage::Replied };
+        self.for_trailers = (head.is_grpc && flow == Flow::Continue).then(|| notice.clone());
+        self.refuse_in_trailers(host);
         flow
+    }
+
+    fn refuse_in_trailers(&mut self, host: &mut impl Host) {
+        if let Some(notice) = self.for_trailers.take_if(|_| self.has_trailers) {
+            // PERMISSION_DENIED and UNAVAILABLE, as Envoy gives them when headers are held.
+            host.set_response_trailer(
+                "grpc-status",
+                if notice.refusal.http_status() == 403 { "7" } else { "14" },
+            );
+            host.set_response_trailer("grpc-message", &notice.to_string());
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use super::editing::MARKER_START;
 use super::{Case, Subject};
 use crate::extract::extract;
 use crate::failure::{Failure, SMALL_BYTES};
@@ -15,7 +16,9 @@ use crate::wire::{SCAN_PATH, SCORE_PATH};
 
 /// Up to this size the filter extracts a result itself. A larger one would hold up Envoy's worker,
 /// so the backend gets it raw, and the filter reads it only if it is flagged.
-const INLINE_BYTES: usize = 4096;
+const INLINE_BYTES: usize = 1024;
+/// Text that comes before a result can't be sent raw, and would take a second callout.
+const INLINE_BYTES_AFTER_TEXT: usize = 4096;
 
 pub struct Found {
     pub inspection: Inspection,
@@ -34,6 +37,7 @@ pub struct Examiner<'a> {
     pub terms: &'a Terms,
     /// Otherwise tier 1 decides.
     pub asks_backend: bool,
+    pub threshold: f32,
     pub media: BTreeSet<Media>,
     pub is_excused: bool,
     reads_carry: bool,
@@ -48,6 +52,7 @@ impl<'a> Examiner<'a> {
             subject,
             terms,
             asks_backend: true,
+            threshold: terms.threshold,
             media,
             is_excused: false,
             reads_carry: true,
@@ -64,11 +69,12 @@ impl<'a> Examiner<'a> {
         if self.denied_media().is_some() && self.terms.is_enforced() {
             return Ok(None);
         }
+        let inline = if self.has_text_before() { INLINE_BYTES_AFTER_TEXT } else { INLINE_BYTES };
         // Only the filter knows the operator's own phrases.
         let has_phrases = !self.case.guard.settings.patterns.is_empty();
         if self.asks_backend
             && !has_phrases
-            && (INLINE_BYTES..=MAX_BODY_BYTES).contains(&source.len())
+            && (inline + 1..=MAX_BODY_BYTES).contains(&source.len())
         {
             match self.score_raw(&source).await {
                 Ok(false) => match self.read_seam(&source).await {
@@ -80,14 +86,19 @@ impl<'a> Examiner<'a> {
                 Ok(true) | Err(Failure::BackendFailed) => {}
                 Err(failure) => {
                     // A small body can decode to a long text, which is what the backend had to read.
-                    let text =
-                        (source.len() <= SMALL_BYTES).then(|| extract(&source).ok()).flatten();
-                    let bytes = text.map_or(usize::MAX, |text| text.len());
-                    return Err(self.unjudged(failure, source, bytes));
+                    return Err(match (source.len() <= SMALL_BYTES).then(|| extract(&source)) {
+                        Some(Err(failure)) => Unjudged { failure, source: None },
+                        Some(Ok(text)) => self.unjudged(failure, source, text.len()),
+                        None => self.unjudged(failure, source, usize::MAX),
+                    });
                 }
             }
         }
         Ok(Some(self.read(source).await?).filter(|found| found.report.is_flagged()))
+    }
+
+    fn has_text_before(&self) -> bool {
+        !(self.subject.beside.is_empty() && self.subject.carried.is_empty())
     }
 
     /// `bytes` is the size of the text that the backend was asked about.
@@ -98,19 +109,19 @@ impl<'a> Examiner<'a> {
 
     /// Returns whether it is flagged.
     async fn score_raw(&mut self, source: &str) -> Result<bool, Failure> {
-        let path = format!("{SCAN_PATH}?threshold={}", self.terms.threshold);
+        let path = format!("{SCAN_PATH}?threshold={}", self.threshold);
         let verdict = self.case.verdict(path, source.into(), source.len()).await?;
         self.media.extend(verdict.media);
-        self.was_flagged = verdict.score >= self.terms.threshold;
+        self.was_flagged = verdict.score >= self.threshold;
         Ok(self.was_flagged)
     }
 
     /// Returns whether the start of `source` is flagged when read with what comes before it.
     async fn read_seam(&mut self, source: &str) -> Result<bool, Unjudged> {
-        if self.subject.beside.is_empty() && self.subject.carried.is_empty() {
+        if !self.has_text_before() {
             return Ok(false);
         }
-        let start = source.split_at(source.floor_char_boundary(INLINE_BYTES / 4)).0;
+        let start = source.split_at(source.floor_char_boundary(INLINE_BYTES)).0;
         Ok(self.read(start.into()).await?.report.is_flagged())
     }
 
@@ -144,6 +155,10 @@ impl<'a> Examiner<'a> {
         };
         let inspection = Inspection::after(&context, source, patterns);
         let mut inspection = inspection.map_err(|failure| Unjudged { failure, source: None })?;
+        // It is about an attack, and would make the text around it look like one.
+        if self.was_flagged {
+            inspection.leave_out(MARKER_START, patterns);
+        }
         self.media.extend(&inspection.media);
         let mut report = self.score(&inspection).await;
         self.was_flagged |= report.as_ref().is_ok_and(Report::is_flagged);
@@ -161,7 +176,7 @@ impl<'a> Examiner<'a> {
     }
 
     async fn score(&self, inspection: &Inspection) -> Result<Report, Failure> {
-        let threshold = self.terms.threshold;
+        let threshold = self.threshold;
         if !self.asks_backend || !inspection.needs_classifier() {
             return Ok(inspection.by_patterns(threshold));
         }

@@ -1,6 +1,7 @@
 //! Takes one result to its ruling: through the backend, the policy and any editing.
 
 mod case;
+mod editing;
 mod examine;
 mod history;
 mod ruling;
@@ -12,17 +13,12 @@ pub use case::{Case, Entry};
 pub use history::{History, Replacement};
 pub use ruling::{Fate, Outcome, Ruling};
 
-use crate::edit::{redact, trim_batch, trim_lists};
 use crate::media::Media;
-use crate::policy::{Action, OnFailure, Tool};
+use crate::policy::{OnFailure, Tool};
 use crate::protocol::Conversation;
-use crate::refusal::{Notice, Refusal};
+use crate::refusal::Refusal;
+use editing::edit;
 use examine::{Examiner, Found, Unjudged};
-
-/// A result that is still flagged after this many rounds of editing is refused whole.
-const MOST_ROUNDS: usize = 8;
-/// A large result gets only as many rounds as fit into this, and at least two.
-const EDITED_BYTES: usize = 16 << 20;
 
 pub struct Subject {
     pub source: String,
@@ -104,37 +100,4 @@ async fn flagged(examiner: &mut Examiner<'_>, found: Found) -> Ruling {
         false => Outcome::Observed,
     };
     Ruling::new(case, &subject.tool, outcome, notice).with(evidence)
-}
-
-/// Takes out what is flagged, and judges what is left like any other result, until it is clean.
-async fn edit(examiner: &mut Examiner<'_>, mut found: Found, notice: &Notice) -> Option<Outcome> {
-    let Examiner { subject, terms, .. } = *examiner;
-    let (conversation, source) = (subject.conversation.as_deref(), &found.inspection.source);
-    let messages = conversation.and_then(|it| it.messages(source));
-    let marker = format!("[removed by Toolgate, {}]", notice.id);
-    let mut is_redacted = false;
-    for _ in 0..(EDITED_BYTES / source.len().max(1)).clamp(2, MOST_ROUNDS) {
-        let Found { inspection, report } = &found;
-        let mut redacted = || {
-            let rest =
-                (terms.action == Action::Redact).then(|| redact(inspection, report, &marker))?;
-            rest.inspect(|_| is_redacted = true)
-        };
-        let rest = (messages.as_ref().and_then(|_| trim_lists(&inspection.source, report)))
-            .or_else(&mut redacted)
-            .or_else(|| messages.as_ref().and_then(|_| trim_batch(&inspection.source, report)))?;
-        found = examiner.read(rest).await.ok()?;
-        if !found.report.is_flagged() {
-            let rest = match messages.filter(|it| it.is_batch()).zip(conversation) {
-                Some((batch, it)) => it.complete(batch, &found.inspection.source, notice)?,
-                None => found.inspection.source,
-            };
-            return Some(if is_redacted {
-                Outcome::Redacted(rest)
-            } else {
-                Outcome::Trimmed(rest)
-            });
-        }
-    }
-    None
 }

@@ -97,6 +97,10 @@ impl Ruling {
         self
     }
 
+    pub fn is_flagged(&self) -> bool {
+        self.submission.as_ref().is_some_and(|it| it.record.tier.is_some())
+    }
+
     /// Whether the same result would get the same ruling later.
     pub fn is_lasting(&self) -> bool {
         match &self.fate {
@@ -105,7 +109,7 @@ impl Ruling {
                 failure.is_permanent()
             }
             Fate::Refuse(_) => true,
-            _ => self.submission.as_ref().is_none_or(|it| it.record.tier.is_some()),
+            _ => self.submission.is_none() || self.is_flagged(),
         }
     }
 

@@ -5,10 +5,11 @@ use std::ops::Range;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::scope::{Glob, Route, Scope};
+use super::scope::{Glob, Route, Scope, given};
 use crate::extract::is_plain_name;
 use crate::json::span;
 use crate::settings::SettingsError;
@@ -17,22 +18,31 @@ use crate::settings::SettingsError;
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Exception {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
     pub host: Option<Glob>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
     pub path: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
     pub tool: Option<Glob>,
     /// A field, and all inside it, such as `$.items[*].note`. Needs a host, a path or a tool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
     /// Hashes of lines of extracted text, as an audit record gives them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "schema", schemars(inner(regex(pattern = "^[0-9a-f]{64}$"))))]
     pub sha256: Vec<String>,
     pub reason: String,
     /// The last day on which it applies, in UTC.
     #[cfg_attr(feature = "schema", schemars(with = "String", extend("format" = "date")))]
+    #[serde(deserialize_with = "date")]
     pub expires: Date,
+}
+
+fn date<'de, D: Deserializer<'de>>(parser: D) -> Result<Date, D::Error> {
+    Date::deserialize(parser).map_err(|_| D::Error::custom("expected a date such as 2027-03-31"))
 }
 
 impl Exception {
@@ -46,7 +56,7 @@ impl Exception {
         now.is_none_or(|now| TimeZone::UTC.to_datetime(now).date() > self.expires)
     }
 
-    pub(crate) fn applies(&self, route: &Route, tool: Option<&str>, now: u64) -> bool {
+    pub fn applies(&self, route: &Route, tool: Option<&str>, now: u64) -> bool {
         self.scope().holds(route, tool) && !self.has_expired(now)
     }
 

@@ -13,7 +13,7 @@ pub use scope::{Glob, Route, Tool};
 use crate::media::Media;
 use crate::protocol::Protocol;
 use crate::settings::{Settings, SettingsError, check_range};
-use scope::Scope;
+use scope::{Scope, given};
 
 /// In order of strictness, like the other two choices.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -59,16 +59,24 @@ pub type MediaRules = BTreeMap<Media, MediaRule>;
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
     /// A host name, with or without its port. `*` stands for any text.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
     pub host: Option<Glob>,
     /// A path, and all below it.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
     pub path: Option<String>,
     /// The name of an MCP or LLM tool. `*` stands for any text.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
     pub tool: Option<Glob>,
     pub protocol: Option<Protocol>,
     pub action: Option<Action>,
+    #[cfg_attr(feature = "schema", schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1)))]
     pub threshold: Option<f32>,
     pub on_failure: Option<OnFailure>,
     /// The top-level value caps it.
+    #[cfg_attr(feature = "schema", schemars(range(max = 100)))]
     pub enforce_percent: Option<u8>,
     pub media: MediaRules,
 }

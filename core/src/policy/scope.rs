@@ -1,7 +1,7 @@
 //! Which results a rule or an exception is about.
 
 use percent_encoding::percent_decode_str;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use wildmatch::WildMatch;
 
 use crate::settings::SettingsError;
@@ -72,6 +72,13 @@ impl Tool {
     pub fn name(&self) -> Option<&str> {
         if let Self::Named(name) = self { Some(name) } else { None }
     }
+}
+
+/// Rejects a null, as an empty template value gives, which would widen a scope to everything.
+pub(super) fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    parser: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(parser).map(Some)
 }
 
 pub(super) struct Scope<'a> {

@@ -12,6 +12,7 @@ const LINE_TYPES: [&str; 5] = [
 
 pub struct ContentType {
     pub framing: Option<Framing>,
+    pub is_grpc: bool,
     pub charset: Option<String>,
 }
 
@@ -19,7 +20,9 @@ impl ContentType {
     pub fn parse(header: &str) -> Self {
         let header = header.to_ascii_lowercase();
         let mut parts = header.split([';', ',']).map(str::trim);
-        let framing = match parts.next().unwrap_or_default() {
+        let name = parts.next().unwrap_or_default();
+        let is_grpc = name.split('+').next() == Some("application/grpc");
+        let framing = match name {
             "text/event-stream" => Some(Framing::Events),
             name => LINE_TYPES.contains(&name).then_some(Framing::Lines),
         };
@@ -31,6 +34,6 @@ impl ContentType {
         labels.dedup();
         // Clients differ in which of several they take, so together they make an unknown one.
         let charset = (!labels.is_empty()).then(|| labels.join(" "));
-        Self { framing, charset }
+        Self { framing, is_grpc, charset }
     }
 }

@@ -14,11 +14,13 @@ use super::windows::{Window, near};
 use crate::assets::Asset;
 use crate::classifier::files::ModelFiles;
 use crate::classifier::onnx::Engine;
-use crate::classifier::place::{hottest, peak, sigmoid};
+use crate::classifier::place::{hottest, peak, run_above, sigmoid};
 use crate::classifier::queue::{Batching, Network, Queue, Work};
 
 /// Enough text on each side of a place to fill a window, even if the other side has none.
 const REACH_BYTES: usize = 640;
+/// A sure attack lifts its harmless neighbours over zero too, but not to this share of its peak.
+const BLAMED_SHARE: f32 = 0.3;
 
 pub struct Local {
     pub files: ModelFiles,
@@ -83,7 +85,10 @@ impl Local {
         let riskiest: Vec<f32> = tokens().map(|it| peak(&[it[1], it[3], it[5]])).collect();
         let hot = hottest(&riskiest);
         let (blamed, centre) = match peak(&riskiest) > 0.0 {
-            true => (Some(window.bytes(hot.clone())), hot.start.midpoint(hot.end)),
+            true => (
+                Some(window.bytes(run_above(&riskiest, BLAMED_SHARE * peak(&riskiest)))),
+                hot.start.midpoint(hot.end),
+            ),
             // The window is centred on what tier 2 doubted.
             false => (None, riskiest.len() / 2),
         };

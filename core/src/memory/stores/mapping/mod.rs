@@ -2,15 +2,16 @@
 
 mod message;
 mod operations;
+mod path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json_path::JsonPath;
 
 use super::{Call, Operation, Row, Store, into_object, name_in_path};
 use crate::memory::record::{take_tags, text_of};
 use crate::memory::{Denial, Fields, Record};
 use operations::{Insert, Search};
+use path::JsonPath;
 
 /// MCP methods that carry no stored text.
 const PLAIN_MCP_METHODS: [&str; 5] =
@@ -45,13 +46,10 @@ struct Endpoint {
     tool: Option<String>,
     /// In a write's request, or a read's reply. By default, all of it.
     #[serde(default)]
-    #[cfg_attr(feature = "schema", schemars(with = "String"))]
     records: JsonPath,
     /// In a read's request: how many records the agent wants.
-    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
     limit: Option<JsonPath>,
     /// In the request, if the path doesn't name it.
-    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
     collection: Option<JsonPath>,
 }
 
