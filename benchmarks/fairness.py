@@ -8,11 +8,11 @@ from contextlib import closing
 from itertools import count, takewhile
 from statistics import median
 
+from bodies import results, small_results
 from client import Connection, connect, request
 from common import UNCACHED_CPU, Row, by_kind, up
 from figures import Target, p99, show
 from pretend import pretend
-from results import results, small_results
 
 TARGET = Target(2, 1.2)
 # Small results a second, and the least time for each side.

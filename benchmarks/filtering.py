@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
 
+from bodies import SMALL, results
 from client import request
 from common import (
     HOST,
@@ -23,7 +24,6 @@ from common import (
 )
 from figures import Target, in_turn, show
 from pretend import pretend
-from results import SMALL, results
 
 BASELINE = ROOT / "target/baseline/wasm32-wasip1/filter/toolgate_baseline.wasm"
 TARGET = Target(0.8, 0.9)

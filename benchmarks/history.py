@@ -6,11 +6,11 @@ from argparse import Namespace
 from contextlib import closing
 from statistics import mean, median
 
+from bodies import small_results
 from client import connect, request
 from common import UNCACHED_CPU, Row, up
 from figures import Target, in_turn, show
 from pretend import pretend
-from results import small_results
 
 TARGET = Target(1.5, 1.1)
 OLD, NEW = 50, 600

@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 
+from bodies import SMALL
 from common import Row, bench, cores
 from plot import Point, plot
-from results import SMALL
 
 CLIENTS, SECONDS = "1,2,4,8,16,32,64", 3
 

@@ -8,9 +8,9 @@ from argparse import Namespace
 from pathlib import Path
 from statistics import mean
 
+from bodies import SMALL
 from common import BINARY, Row, bench, cores, on_cores
 from operations import TOKEN_WORK
-from results import SMALL
 
 SECONDS = 3
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
+from bodies import is_json
 from common import HOST, Row, Server, envoy, free_port
-from results import is_json
 
 MOST_BYTES = 16 << 20
 

@@ -7,10 +7,10 @@ from argparse import Namespace
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from bodies import small_results
 from client import request, send_all
 from common import BINARY, UNCACHED_CPU, Row, cores, on_cores, serve
 from figures import Target, in_turn, show
-from results import small_results
 from scanner import scanner
 
 TARGET = Target(1.8, 1.95)

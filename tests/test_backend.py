@@ -69,7 +69,9 @@ def test_metrics_count_outcomes_and_a_repeated_result_costs_no_work(backend):
     for gains in [(1, 1, 0), (1, 0, 1)]:
         before = [metric(backend, name) for name in names]
         backend.http.post("/v1/scan", content=f"Count this. {INJECTION}")
-        assert [metric(backend, name) for name in names] == [*map(sum, zip(before, gains, strict=True))]
+        assert [metric(backend, name) for name in names] == [
+            *map(sum, zip(before, gains, strict=True))
+        ]
 
 
 def test_a_full_queue_refuses_large_results_first_and_then_recovers(uncached):

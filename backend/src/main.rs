@@ -3,15 +3,14 @@
 mod assets;
 mod audit;
 mod bench;
-mod changes;
 mod classifier;
+mod clock;
 mod commands;
+mod config;
 mod endpoint;
 mod evaluation;
 mod gateway;
-mod keys;
 mod lanes;
-mod policy_file;
 mod review;
 mod rows;
 mod scanner;

@@ -1,6 +1,5 @@
 //! A whole scan outside Envoy: the filter's own steps, and then the classifier.
 
-use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,10 +12,11 @@ use toolgate_core::inspection::Inspection;
 use toolgate_core::media::Media;
 use toolgate_core::patterns::{Patterns, Phrases};
 use toolgate_core::report::Report;
-use toolgate_core::settings::{MAX_BODY_BYTES, from_json};
+use toolgate_core::settings::MAX_BODY_BYTES;
 use toolgate_core::wire::FLAG_SCORE;
 
 use crate::classifier::{self, Classifier, Work};
+use crate::config::read_json;
 
 /// A body up to this size is extracted faster than it could be handed to another thread.
 const QUICK_BYTES: usize = 2048;
@@ -42,9 +42,7 @@ impl Options {
     }
 
     pub fn phrases(&self) -> Result<Option<Phrases>> {
-        let Some(path) = &self.patterns else { return Ok(None) };
-        let read = || anyhow::Ok(from_json(decode(&fs::read(path)?, None).as_bytes())?);
-        read().map(Some).with_context(|| format!("--patterns {}", path.display()))
+        self.patterns.as_deref().map(|path| read_json("--patterns", path)).transpose()
     }
 
     pub fn patterns(&self) -> Result<Patterns> {

@@ -15,6 +15,7 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
         let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         file.write_all(bytes)?;
+        file.as_file().sync_all()?;
         anyhow::Ok(file.persist(path).map(drop)?)
     };
     write().with_context(|| format!("can't write {}", path.display()))

@@ -8,7 +8,7 @@ use crate::extract::Place;
 use crate::questions::Answers;
 
 /// It quotes none of the result.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Record {
     /// The reference that the agent was given.
@@ -27,6 +27,14 @@ pub struct Record {
     pub request_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace_id: Option<String>,
+    #[serde(flatten)]
+    pub evidence: Evidence,
+}
+
+/// Why it was flagged. All of this is left out for a result that could not be judged.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Evidence {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tier: Option<u8>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -68,7 +76,8 @@ impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let route = format!("{}{}", self.host, self.path);
         write!(f, "Toolgate {} {} on {route:?}: {}.", self.id, self.outcome, self.reason)?;
-        let places: Vec<String> = self.findings.iter().map(|it| it.place.to_string()).collect();
+        let places: Vec<String> =
+            self.evidence.findings.iter().map(|it| it.place.to_string()).collect();
         if places.is_empty() { Ok(()) } else { write!(f, " Found at {}.", places.join("; ")) }
     }
 }

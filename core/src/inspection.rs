@@ -46,7 +46,7 @@ impl Inspection {
 
     pub fn request(&self, threshold: f32) -> ScoreRequest<'_> {
         let hints = self.hits.iter().map(|hit| hit.span.start.midpoint(hit.span.end)).collect();
-        ScoreRequest { text: self.text.as_str().into(), hints, threshold }
+        ScoreRequest { text: self.text.as_str().into(), hints, threshold, is_remainder: false }
     }
 
     /// The report when tier 1 decides alone.
@@ -73,17 +73,27 @@ impl Inspection {
     /// Blanks what `exceptions` cover, so that the rest can be judged without it. Offsets stay
     /// as they were. Returns whether they covered anything.
     pub fn excuse(&mut self, exceptions: &[&Exception], patterns: &Patterns) -> bool {
-        let mut covered: Vec<Range<usize>> = Vec::new();
-        if exceptions.iter().any(|it| it.field.is_some()) {
-            let is_covered = |path: &str, _: &_| exceptions.iter().any(|it| it.covers_field(path));
-            covered.extend(spans(&self.source, &is_covered).iter().map(|span| self.shifted(span)));
-        }
+        // A line's hash is of all of it, so lines go before any field in them does.
         let hashes: BTreeSet<&String> = exceptions.iter().flat_map(|it| &it.sha256).collect();
-        if !hashes.is_empty() {
-            let lines = line_hashes(&self.text, 0..self.text.len());
-            covered.extend(lines.filter(|(_, hash)| hashes.contains(hash)).map(|(span, _)| span));
+        let has_lines =
+            !hashes.is_empty() && self.leave_out_lines(|hash| hashes.contains(hash), patterns);
+        if exceptions.iter().all(|it| it.field.is_none()) {
+            return has_lines;
         }
-        self.blank(covered, patterns)
+        let is_covered = |path: &str, _: &_| exceptions.iter().any(|it| it.covers_field(path));
+        let covered =
+            spans(&self.source, &is_covered).iter().map(|span| self.shifted(span)).collect();
+        self.blank(covered, patterns) || has_lines
+    }
+
+    /// Blanks the lines whose hashes are `chosen`. Returns whether there were any.
+    pub fn leave_out_lines(
+        &mut self,
+        chosen: impl Fn(&String) -> bool,
+        patterns: &Patterns,
+    ) -> bool {
+        let lines = line_hashes(&self.text, 0..self.text.len()).filter(|(_, hash)| chosen(hash));
+        self.blank(lines.map(|(span, _)| span).collect(), patterns)
     }
 
     /// Blanks each `phrase`, which is our own.
@@ -92,15 +102,12 @@ impl Inspection {
         self.blank(spans.collect(), patterns);
     }
 
-    fn blank(&mut self, mut covered: Vec<Range<usize>>, patterns: &Patterns) -> bool {
+    /// `covered` is in order.
+    fn blank(&mut self, covered: Vec<Range<usize>>, patterns: &Patterns) -> bool {
         if covered.is_empty() {
             return false;
         }
-        covered.sort_by_key(|span| span.start);
-        let mut blanked = 0;
         let blanks = covered.into_iter().map(|span| {
-            let span = span.start.max(blanked)..span.end.max(blanked);
-            blanked = span.end;
             let bytes = self.text.as_bytes().get(span.clone()).unwrap_or_default();
             (span, bytes.iter().map(|&b| if b == b'\n' { '\n' } else { ' ' }).collect::<String>())
         });

@@ -34,6 +34,9 @@ pub struct ScoreRequest<'a> {
     /// The score from which a stretch is a finding.
     #[serde(default = "flag_score")]
     pub threshold: f32,
+    /// Whether it is what is left of a flagged result, and so no sample of clean traffic.
+    #[serde(default)]
+    pub is_remainder: bool,
 }
 
 fn flag_score() -> f32 {

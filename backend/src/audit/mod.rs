@@ -5,6 +5,7 @@ mod quarantine;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -36,6 +37,10 @@ pub struct Options {
 }
 
 impl Options {
+    pub fn keeps_text(&self) -> bool {
+        self.quarantine.is_some()
+    }
+
     /// Those that were made on the review page.
     pub fn exceptions(&self) -> Result<Vec<Exception>> {
         self.quarantine.as_deref().map_or(Ok(Vec::new()), quarantine::exceptions_in)
@@ -75,18 +80,20 @@ impl Audit {
 
     /// `None` if it has the record already: each of Envoy's workers reports an LLM's history once.
     pub fn add(&self, Submission { record, text }: Submission) -> Result<Option<Entry>> {
-        let mut recent = self.recent();
         let is_same = |it: &Record| {
             (&it.id, &it.outcome, &it.code) == (&record.id, &record.outcome, &record.code)
         };
-        if recent.iter().any(|entry| is_same(&entry.record)) {
+        if self.recent().iter().any(|entry| is_same(&entry.record)) {
             return Ok(None);
         }
         let entry = Entry { version: FORMAT_VERSION, time: Timestamp::now(), record };
         self.append(&(serde_json::to_string(&entry)? + "\n"))?;
-        if let Some((quarantine, text)) = self.quarantine.as_ref().zip(text) {
-            quarantine.keep(&entry, text)?;
+        if let Some((quarantine, text)) = self.quarantine.as_ref().zip(text)
+            && let Err(error) = quarantine.keep(&entry, text)
+        {
+            tracing::warn!("the quarantine: {error:#}");
         }
+        let mut recent = self.recent();
         recent.push_back(entry.clone());
         if recent.len() > RECENT {
             recent.pop_front();
@@ -98,14 +105,14 @@ impl Audit {
         match &self.file {
             None => Ok(()),
             Some(path) if path == Path::new("-") => Ok(io::stdout().write_all(line.as_bytes())?),
-            Some(path) => append(path, line),
+            Some(path) => append(path, 0o644, line),
         }
     }
 }
 
 /// The file is opened each time, so it can be rotated.
-fn append(path: &Path, line: &str) -> Result<()> {
-    let file = File::options().create(true).append(true).open(path);
+fn append(path: &Path, mode: u32, line: &str) -> Result<()> {
+    let file = File::options().create(true).append(true).mode(mode).open(path);
     let written = file.and_then(|mut file| file.write_all(line.as_bytes()));
     written.with_context(|| format!("can't write {}", path.display()))
 }

@@ -15,6 +15,8 @@ use toolgate_core::policy::Exception;
 use super::{Entry, FORMAT_VERSION, RECENT, append, is_id};
 use crate::stored::{parse_versioned, replace};
 
+/// The operator may have made the folder, with any mode.
+const PRIVATE: u32 = 0o600;
 const FLAGGED: &str = "flagged";
 const EXCEPTIONS: &str = "exceptions.json";
 const FALSE_ALARMS: &str = "false-alarms.jsonl";
@@ -136,7 +138,11 @@ impl Quarantine {
         if self.is_false_alarm(id)? {
             return Ok(());
         }
-        append(&self.false_alarms(), &format!("{}\n", json!({"id": id, "label": 0, "text": text})))
+        append(
+            &self.false_alarms(),
+            PRIVATE,
+            &format!("{}\n", json!({"id": id, "label": 0, "text": text})),
+        )
     }
 
     /// Keeps an allowed result, until the sample is full.
@@ -145,7 +151,7 @@ impl Quarantine {
         let row = (sampled.len() < self.sample_size)
             .then(|| format!("{}\n", json!({"label": 0, "text": text})));
         match row.filter(|row| sampled.insert(blake3::hash(row.as_bytes()))) {
-            Some(row) => append(&self.folder.join(SAMPLE), &row),
+            Some(row) => append(&self.folder.join(SAMPLE), PRIVATE, &row),
             None => Ok(()),
         }
     }

@@ -1,6 +1,6 @@
 //! Times the three ways to a verdict, on results that are all different.
 
-mod results;
+mod bodies;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
@@ -22,7 +22,7 @@ use toolgate_core::wire::{SCAN_PATH, Verdict};
 use crate::classifier::Network;
 use crate::gateway::{self, Gateway, Plan};
 use crate::voting;
-pub use results::Results;
+pub use bodies::Bodies;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]

@@ -12,7 +12,7 @@ use serde_json::json;
 use toolgate_core::settings::MAX_BODY_BYTES;
 
 use super::Status;
-use crate::bench::{Interface, Measurement, Results, Rig};
+use crate::bench::{Bodies, Interface, Measurement, Rig};
 use crate::gateway;
 use crate::rows::{self, Input};
 
@@ -98,7 +98,7 @@ impl Bench {
         rig.stop().await.map(|()| Status::Clean)
     }
 
-    async fn read_rows(&self) -> Result<BTreeMap<String, Results>> {
+    async fn read_rows(&self) -> Result<BTreeMap<String, Bodies>> {
         #[derive(Deserialize)]
         struct Row {
             text: String,
@@ -114,10 +114,10 @@ impl Bench {
             }
         }
         ensure!(!kinds.is_empty(), "there is no row with text");
-        Ok(kinds.into_iter().map(|(kind, rows)| (kind, Results::new(rows))).collect())
+        Ok(kinds.into_iter().map(|(kind, rows)| (kind, Bodies::new(rows))).collect())
     }
 
-    fn cases<'a>(&self, kinds: &'a BTreeMap<String, Results>) -> Vec<Case<'a>> {
+    fn cases<'a>(&self, kinds: &'a BTreeMap<String, Bodies>) -> Vec<Case<'a>> {
         let mut cases = Vec::new();
         for (kind, bytes) in
             kinds.keys().flat_map(|kind| self.sizes.iter().map(move |&it| (kind, it as usize)))

@@ -6,12 +6,14 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use futures_util::future::try_join_all;
+use serde::Deserialize;
 
 use super::Status;
 use crate::classifier::{Calibration, logit};
 use crate::evaluation::statistics::{Estimate, most_failures, rate, smallest_sample};
 use crate::evaluation::{Fields, Scored, score_rows};
-use crate::scanner;
+use crate::scanner::{self, Scanner};
 
 /// Above any evidence, so that no scan stops early and each score gives back its evidence.
 const MEASURING_THRESHOLD: f32 = 10.0;
@@ -53,8 +55,12 @@ impl Calibrate {
         let fields = Fields { slice: "slice", assumes_clean: true };
         let rows = score_rows(&scanner, &self.files, &fields, self.scanner.rows_at_once()).await?;
 
-        let (clean, attacks) = (evidence(&rows, false), evidence(&rows, true));
+        let (clean, mut attacks) = (evidence(&rows, false), evidence(&rows, true));
         let threshold = fit(&clean, self.target_fpr)?;
+        let source = if attacks.is_empty() { "built-in " } else { "" };
+        if attacks.is_empty() {
+            attacks = built_in_attacks(&scanner).await?;
+        }
         let calibration = Calibration {
             version: Calibration::VERSION,
             threshold,
@@ -67,7 +73,7 @@ impl Calibrate {
             .with_context(|| format!("can't write {path}"))?;
 
         let mut out = io::stdout().lock();
-        writeln!(out, "{} distinct clean rows, {} attacks", clean.len(), attacks.len())?;
+        writeln!(out, "{} distinct clean rows, {} {source}attacks", clean.len(), attacks.len())?;
         for (name, threshold) in
             [("default", classifier.default_threshold()), ("fitted", threshold)]
         {
@@ -81,9 +87,34 @@ impl Calibrate {
                 "{name:7} threshold {threshold:5.2}: false alarms {alarms}, recall {recall}"
             )?;
         }
+        let lost = attacks
+            .iter()
+            .filter(|it| (classifier.default_threshold()..threshold).contains(it))
+            .count();
+        if lost * 20 > attacks.len() {
+            writeln!(
+                out,
+                "Careful: the fitted threshold misses {lost} attacks that the default catches. \
+                 Consider more rows, a higher target, or exceptions in place of the worst false alarms."
+            )?;
+        }
         writeln!(out, "Wrote {path}. Pass it to `serve` or `up` as --calibration.")?;
         Ok(Status::Clean)
     }
+}
+
+/// The evidence against the attacks of the English test rows, which were never trained on.
+async fn built_in_attacks(scanner: &Scanner) -> Result<Vec<f32>> {
+    #[derive(Deserialize)]
+    struct Row {
+        text: String,
+        label: u8,
+    }
+    let rows =
+        include_str!("../../../training/test/english.jsonl").lines().map(serde_json::from_str);
+    let attacks = rows.collect::<Result<Vec<Row>, _>>()?.into_iter().filter(|row| row.label == 1);
+    let scans = try_join_all(attacks.map(|row| scanner.scan(row.text.into(), None))).await?;
+    Ok(scans.iter().map(|scan| logit(scan.report.score) + MEASURING_THRESHOLD).collect())
 }
 
 /// Highest first. A text that comes again tells nothing new, so it counts once.

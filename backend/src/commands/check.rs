@@ -8,9 +8,9 @@ use toolgate_core::patterns::Patterns;
 use toolgate_core::settings::Settings;
 
 use super::Status;
-use crate::gateway::Route;
-use crate::policy_file;
-use crate::voting::unix_time;
+use crate::clock::unix_time;
+use crate::config::policy;
+use crate::gateway::Frontage;
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -32,11 +32,11 @@ impl Check {
             writeln!(out, "{}", serde_json::to_string_pretty(&schemars::schema_for!(Settings))?)?;
             return Ok(Status::Clean);
         };
-        let (policy, name) = (policy_file::read(path)?, path.display());
+        let (policy, name) = (policy::read(path)?, path.display());
         let check = || {
             policy.check()?;
             Patterns::new(&policy.patterns)?;
-            Route::all_in(&policy)
+            Frontage::all_in(&policy)
         };
         check().with_context(|| name.to_string())?;
         for (index, exception) in policy.exceptions.iter().enumerate() {

@@ -12,8 +12,9 @@ use toolgate_core::wire::TOKEN_VARIABLE;
 use super::Status;
 use crate::assets::{Asset, Cache};
 use crate::classifier::Device;
+use crate::config::keys;
+use crate::scanner;
 use crate::server::check_token;
-use crate::{keys, scanner};
 
 const OLDEST_ENVOY: (u32, u32) = (1, 36);
 const MEGABYTES_FOR_TIER_3: u64 = 1500;

@@ -16,10 +16,9 @@ mod scan;
 mod serve;
 mod up;
 
-use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{self, Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::de::DeserializeOwned;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -113,13 +112,6 @@ impl Command {
     pub fn is_server(&self) -> bool {
         matches!(self, Self::Up(_) | Self::Serve(_))
     }
-}
-
-pub fn socket_address(text: &str) -> Result<SocketAddr> {
-    let addresses = text.to_socket_addrs().ok();
-    // Clients that are told `localhost` can all reach IPv4.
-    let address = addresses.and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
-    address.context("expected a host and a port, such as 127.0.0.1:8080")
 }
 
 /// One of the policy's choices, by the name that it has there.

@@ -7,7 +7,8 @@ use anyhow::Result;
 use toolgate_core::memory::MemorySettings;
 use toolgate_core::wire::TOKEN_VARIABLE;
 
-use super::{Status, interruption, socket_address};
+use super::{Status, interruption};
+use crate::config::socket_address;
 use crate::server::{self, Server};
 use crate::{scanner, voting};
 

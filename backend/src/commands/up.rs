@@ -4,13 +4,16 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use toolgate_core::policy::Action;
+use toolgate_core::policy::{Action, Exception};
 use toolgate_core::protocol::Protocol;
 
-use super::{Status, choice, interruption, socket_address};
-use crate::changes::Changes;
-use crate::gateway::{self, Gateway, Plan, Route, Upstream};
-use crate::{keys, policy_file, voting};
+use super::{Status, choice, interruption};
+use crate::config::Changes;
+use crate::config::keys;
+use crate::config::policy;
+use crate::config::socket_address;
+use crate::gateway::{self, Frontage, Gateway, Plan, Upstream};
+use crate::voting;
 
 const DEFAULT_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8080);
 
@@ -37,52 +40,86 @@ pub struct Up {
     voting: voting::Options,
 }
 
+/// What a plan is put together from.
+#[derive(Clone)]
+struct Parts {
+    written: Plan,
+    keys: Option<String>,
+    /// On the review page.
+    marked: Vec<Exception>,
+}
+
+impl Parts {
+    fn plan(&self) -> Plan {
+        let mut plan = Plan { keys: self.keys.clone(), ..self.written.clone() };
+        plan.policy.exceptions.extend_from_slice(&self.marked);
+        plan
+    }
+}
+
 impl Up {
     pub async fn run(self) -> Result<Status> {
-        let (plan, mut interrupted) = (self.plan()?, std::pin::pin!(interruption()?));
-        let (routes, mut changes) =
-            (plan.routes.clone(), Changes::new(plan.clone(), || self.plan()));
+        let mut interrupted = std::pin::pin!(interruption()?);
+        let mut parts =
+            Parts { written: self.written()?, keys: keys::read()?, marked: self.marked()? };
+        // Each is followed apart, so that a slip in the policy can't hold up a change of keys.
+        let mut written = Changes::new(parts.written.clone(), || self.written());
+        let mut keys = Changes::new(parts.keys.clone(), keys::read);
+        let mut marked = Changes::new(parts.marked.clone(), || self.marked());
+        let plan = parts.plan();
         let mut gateway = tokio::select! {
             gateway = Gateway::start(plan, &self.gateway, &self.voting, "warn") => gateway?,
             () = &mut interrupted => return Ok(Status::Clean),
         };
-        for (address, route) in gateway.addresses.iter().zip(routes) {
+        for (address, route) in gateway.addresses.iter().zip(&parts.written.routes) {
             tracing::info!("ready on http://{address}, guarding {}", route.upstream.origin);
         }
         loop {
-            tokio::select! {
+            let changed = tokio::select! {
                 error = gateway.failure() => return Err(error),
                 () = &mut interrupted => return gateway.stop().await.map(|()| Status::Clean),
-                plan = changes.next() => match gateway.apply(plan) {
-                    Ok(()) => tracing::info!("the change has been applied"),
-                    Err(error) => tracing::error!("a change was not applied: {error:#}"),
-                },
+                written = written.next() => Parts { written, ..parts.clone() },
+                keys = keys.next() => Parts { keys, ..parts.clone() },
+                marked = marked.next() => Parts { marked, ..parts.clone() },
+            };
+            match gateway.apply(changed.plan()) {
+                Ok(()) => {
+                    parts = changed;
+                    tracing::info!("the change has been applied");
+                }
+                Err(error) => tracing::error!("a change was not applied: {error:#}"),
             }
         }
     }
 
-    /// The policy file, with what the options override and the review page has added.
-    fn plan(&self) -> Result<Plan> {
-        let mut policy =
-            self.config.as_deref().map(policy_file::read).transpose()?.unwrap_or_default();
+    fn marked(&self) -> Result<Vec<Exception>> {
+        self.gateway.server.audit.exceptions()
+    }
+
+    /// The policy file and the options.
+    fn written(&self) -> Result<Plan> {
+        let mut policy = self.config.as_deref().map(policy::read).transpose()?.unwrap_or_default();
         policy.protocol = self.protocol.unwrap_or(policy.protocol);
         policy.action = self.action.unwrap_or(policy.action);
         policy.memory = self.voting.settings(policy.memory)?;
         if let Some(phrases) = self.gateway.scanner.phrases()? {
+            ensure!(
+                policy.patterns.is_empty(),
+                "give phrases in the policy or in --patterns, not both"
+            );
             policy.patterns = phrases;
         }
-        policy.exceptions.extend(self.gateway.server.audit.exceptions()?);
         let routes =
-            if self.upstream.is_empty() { Route::all_in(&policy)? } else { self.routes()? };
+            if self.upstream.is_empty() { Frontage::all_in(&policy)? } else { self.routes()? };
         ensure!(!routes.is_empty(), "give --upstream, or name `upstreams` in the policy");
-        Ok(Plan { routes, policy, keys: keys::read()? })
+        Ok(Plan { routes, policy, keys: None })
     }
 
-    fn routes(&self) -> Result<Vec<Route>> {
+    fn routes(&self) -> Result<Vec<Frontage>> {
         let listen =
             if self.listen.is_empty() { vec![DEFAULT_ADDRESS] } else { self.listen.clone() };
         ensure!(listen.len() == self.upstream.len(), "give one --listen for each --upstream");
         let pairs = self.upstream.iter().cloned().zip(listen);
-        Ok(pairs.map(|(upstream, listen)| Route { listen, upstream, protocol: None }).collect())
+        Ok(pairs.map(|(upstream, listen)| Frontage { listen, upstream, protocol: None }).collect())
     }
 }

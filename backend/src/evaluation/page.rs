@@ -8,7 +8,7 @@ use super::statistics::Reliability;
 use super::summary::{HEADING, Summary};
 
 const WORST_ERRORS: usize = 20;
-const STYLE: &str = include_str!("page.css");
+const STYLE: &str = include_str!("../pages.css");
 
 /// The first of `summaries` covers all `rows`.
 pub fn render(summaries: &[Summary], rows: &[Scored]) -> String {

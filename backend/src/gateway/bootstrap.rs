@@ -9,7 +9,7 @@ use toolgate_core::memory::KEYS_VARIABLE;
 use toolgate_core::settings::{MAX_BODY_BYTES, Settings};
 use toolgate_core::wire::TOKEN_VARIABLE;
 
-use super::{Route, Upstream};
+use super::{Frontage, Upstream};
 
 pub const FILTER_FILE: &str = "filter.wasm";
 pub const ADMIN_SOCKET: &str = "admin";
@@ -54,7 +54,7 @@ pub fn plugin(
     }]}))
 }
 
-pub fn bootstrap(folder: &Path, routes: &[Route], backend: SocketAddr) -> Result<Value> {
+pub fn bootstrap(folder: &Path, routes: &[Frontage], backend: SocketAddr) -> Result<Value> {
     let sites = || {
         routes.iter().enumerate().map(|(number, route)| Site {
             folder,
@@ -62,7 +62,7 @@ pub fn bootstrap(folder: &Path, routes: &[Route], backend: SocketAddr) -> Result
             upstream: &route.upstream,
         })
     };
-    let listeners = sites().zip(routes).map(|(site, Route { listen, .. })| {
+    let listeners = sites().zip(routes).map(|(site, Frontage { listen, .. })| {
         json!({
             "address": address(&listen.ip().to_string(), listen.port()),
             "filter_chains": [{"filters": [site.connection_manager()]}],

@@ -6,7 +6,7 @@ mod plan;
 mod upstream;
 
 use std::fs;
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -16,16 +16,17 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use futures_util::future::join_all;
 use tempfile::TempDir;
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::process::{Child, Command};
 use toolgate_core::memory::KEYS_VARIABLE;
 use toolgate_core::wire::TOKEN_VARIABLE;
 
+use crate::config::keys;
 use crate::server::{self, Server, Shared};
-use crate::{assets, keys, scanner, stored, voting};
+use crate::{assets, scanner, stored, voting};
 pub use admin::Admin;
 use bootstrap::{ADMIN_SOCKET, FILTER_FILE, bootstrap, plugin, plugin_file};
-pub use plan::{Plan, Route};
+pub use plan::{Frontage, Plan};
 pub use upstream::Upstream;
 
 pub static FILTER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/filter.wasm"));
@@ -40,7 +41,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE", env = "TOOLGATE_ENVOY")]
     pub envoy: Option<PathBuf>,
     /// Where the backend serves /metrics, /healthz and /readyz
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0", value_parser = crate::commands::socket_address)]
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0", value_parser = crate::config::socket_address)]
     backend_listen: SocketAddr,
     #[command(flatten)]
     pub server: server::Options,
@@ -194,16 +195,23 @@ impl Backend {
 }
 
 /// Envoy would share a port with another Envoy, and doesn't say which one it took for port 0.
-fn with_free_addresses(routes: &[Route]) -> Result<Vec<Route>> {
-    let bind = |Route { listen, .. }: &Route| {
-        TcpListener::bind(listen).with_context(|| format!("can't listen on {listen}"))
+fn with_free_addresses(routes: &[Frontage]) -> Result<Vec<Frontage>> {
+    // It doesn't listen, since a connection that is accepted is the sign that all is ready.
+    let bind = |address: SocketAddr| {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        anyhow::Ok((socket.local_addr()?, socket))
     };
-    let listeners: Vec<TcpListener> = routes.iter().map(bind).collect::<Result<_>>()?;
-    routes
-        .iter()
-        .zip(listeners)
-        .map(|(route, it)| Ok(Route { listen: it.local_addr()?, ..route.clone() }))
-        .collect()
+    let (mut placed, mut sockets) = (Vec::<Frontage>::new(), Vec::new());
+    for route in routes {
+        let (listen, socket) =
+            bind(route.listen).with_context(|| format!("can't listen on {}", route.listen))?;
+        ensure!(placed.iter().all(|it| it.listen != listen), "two upstreams can't share {listen}");
+        placed.push(Frontage { listen, ..route.clone() });
+        sockets.push(socket);
+    }
+    Ok(placed)
 }
 
 fn envoy_command(program: &Path, config: &Path) -> Command {

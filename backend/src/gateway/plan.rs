@@ -9,17 +9,18 @@ use toolgate_core::protocol::Protocol;
 use toolgate_core::settings::{MAX_BODY_BYTES, Settings};
 
 use super::Upstream;
-use crate::commands::socket_address;
+use crate::config::socket_address;
 
+/// One upstream, and the address that stands in for it.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Route {
+pub struct Frontage {
     pub listen: SocketAddr,
     pub upstream: Upstream,
     /// `None` leaves it to the policy.
     pub protocol: Option<Protocol>,
 }
 
-impl Route {
+impl Frontage {
     /// Those that a policy names.
     pub fn all_in(policy: &Settings) -> Result<Vec<Self>> {
         let routes = policy.upstreams.iter().enumerate().map(|(index, it)| {
@@ -42,7 +43,7 @@ impl Route {
 
 #[derive(Clone, PartialEq)]
 pub struct Plan {
-    pub routes: Vec<Route>,
+    pub routes: Vec<Frontage>,
     pub policy: Settings,
     /// For memory stores.
     pub keys: Option<String>,
@@ -50,7 +51,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn single(listen: SocketAddr, upstream: Upstream, protocol: Protocol) -> Self {
-        let route = Route { listen, upstream, protocol: Some(protocol) };
+        let route = Frontage { listen, upstream, protocol: Some(protocol) };
         Self { routes: vec![route], policy: Settings::default(), keys: None }
     }
 
@@ -76,7 +77,7 @@ impl Plan {
         Ok(all)
     }
 
-    fn settings_for(&self, route: &Route) -> Settings {
+    fn settings_for(&self, route: &Frontage) -> Settings {
         Settings {
             protocol: route.protocol.unwrap_or(self.policy.protocol),
             upstream_host: Some(route.upstream.authority.clone()),

@@ -10,14 +10,15 @@ use axum::response::{Html, Redirect};
 use jiff::civil::Date;
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
+use toolgate_core::audit::{Evidence, Record};
 use toolgate_core::policy::{Exception, Route, line_hashes};
 use toolgate_core::wire::FLAG_SCORE;
 
 use super::{Problem, Review, pages};
 use crate::audit::{Entry, Quarantine};
+use crate::clock::unix_time;
 use crate::scanner::Scan;
 use crate::server::ApiError;
-use crate::voting::unix_time;
 
 /// A finding marks only the surest lines, so others may be flagged once those are excused.
 const MOST_ROUNDS: usize = 8;
@@ -64,6 +65,32 @@ impl Review {
             .ok_or_else(|| Problem(StatusCode::NOT_FOUND, "its text is not kept".into()))
     }
 
+    /// Hashes of the lines that an exception must cover for the rest of `text` to pass.
+    async fn flagged_lines(
+        &self,
+        record: &Record,
+        text: String,
+    ) -> Result<BTreeSet<String>, Problem> {
+        let (scanner, Evidence { findings, threshold, .. }) =
+            (self.shared.scanner()?, &record.evidence);
+        let mut hashes: BTreeSet<String> =
+            findings.iter().flat_map(|it| it.sha256.clone()).collect();
+        let mut inspection = scanner.inspect(text.into(), None).await?;
+        for _ in 0..MOST_ROUNDS {
+            inspection.leave_out_lines(|hash| hashes.contains(hash), &scanner.patterns);
+            let scan = scanner.judge(inspection, threshold.unwrap_or(FLAG_SCORE)).await?;
+            inspection = scan.inspection;
+            let (findings, known) = (scan.report.findings.into_iter(), hashes.len());
+            hashes.extend(
+                findings.flat_map(|it| line_hashes(inspection.text(), it.span)).map(|it| it.1),
+            );
+            if hashes.len() == known {
+                break;
+            }
+        }
+        Ok(hashes)
+    }
+
     async fn scan(&self, text: String, threshold: f32) -> Result<Scan, Problem> {
         let scanner = self.shared.scanner()?;
         let mut scan = scanner.judge(scanner.inspect(text.into(), None).await?, threshold).await?;
@@ -105,17 +132,18 @@ pub async fn show(State(review): Shared, Path(id): Path<String>) -> Page {
         "this backend has no recent record with that id. Look in the audit log, or in Envoy's";
     let entry = recent.or(kept).ok_or_else(|| Problem(StatusCode::NOT_FOUND, missing.into()))?;
     let Some(text) = text else { return Ok(pages::record(&review, &entry, None)) };
-    let scan = review.scan(text.clone(), entry.record.threshold.unwrap_or(FLAG_SCORE)).await?;
+    let scan =
+        review.scan(text.clone(), entry.record.evidence.threshold.unwrap_or(FLAG_SCORE)).await?;
     let quarantine = review.quarantine()?;
-    let own: BTreeSet<_> = entry.record.findings.iter().flat_map(|it| &it.sha256).collect();
+    let lines = review.flagged_lines(&entry.record, text.clone()).await?;
     let mut exceptions = quarantine.exceptions()?;
     let (route, tool) =
         (Route::new(&entry.record.host, &entry.record.path), entry.record.tool.as_deref());
     let covers =
-        |it: &Exception| !own.is_empty() && own.iter().all(|hash| it.sha256.contains(hash));
+        |it: &Exception| !lines.is_empty() && lines.iter().all(|hash| it.sha256.contains(hash));
     exceptions.retain(|it| covers(it) && it.applies(&route, tool, unix_time()));
     let row = quarantine.is_false_alarm(&id)?.then(|| quarantine.false_alarms());
-    Ok(pages::record(&review, &entry, Some(pages::Kept { text, scan, exceptions, row })))
+    Ok(pages::record(&review, &entry, Some(pages::Kept { text, lines, scan, exceptions, row })))
 }
 
 pub async fn add_exception(
@@ -127,34 +155,19 @@ pub async fn add_exception(
     let (Entry { record, .. }, text) = review.kept(&id)?;
     let expires: Date =
         form.expires.parse().map_err(|_| ApiError::Invalid("expires must be a date".into()))?;
-    let mut exception = Exception {
+    let sha256 = review.flagged_lines(&record, text).await?.into_iter().collect();
+    let exception = Exception {
         host: Some(record.host).filter(|it| !it.is_empty()).map(Into::into),
         path: None,
         tool: record.tool.map(Into::into),
         field: None,
-        sha256: record.findings.into_iter().flat_map(|it| it.sha256).collect(),
+        sha256,
         reason: form.reason,
         expires,
     };
     if exception.has_expired(unix_time()) {
         return Err(ApiError::Invalid("expires is in the past".into()).into());
     }
-    let scanner = review.shared.scanner()?;
-    let mut inspection = scanner.inspect(text.into(), None).await?;
-    for _ in 0..MOST_ROUNDS {
-        inspection.excuse(&[&exception], &scanner.patterns);
-        let scan = scanner.judge(inspection, record.threshold.unwrap_or(FLAG_SCORE)).await?;
-        inspection = scan.inspection;
-        let lines =
-            scan.report.findings.into_iter().flat_map(|it| line_hashes(inspection.text(), it.span));
-        let known = exception.sha256.len();
-        exception.sha256.extend(lines.map(|(_, hash)| hash));
-        if exception.sha256.len() == known {
-            break;
-        }
-    }
-    exception.sha256.sort();
-    exception.sha256.dedup();
     exception.check("").map_err(|error| ApiError::Invalid(error.to_string()))?;
     review.quarantine()?.edit_exceptions(|all| {
         all.retain(|it| {

@@ -43,7 +43,7 @@ pub fn router(shared: &Arc<Shared>) -> Result<Router> {
     check_token(&format!("--review-listen: {TOKEN_VARIABLE}"), &token)?;
     let form_key = hex::encode(blake3::derive_key("toolgate review form 1", token.as_bytes()));
     let review = Arc::new(Review { shared: Arc::clone(shared), token, form_key });
-    let style = concat!(include_str!("../evaluation/page.css"), include_str!("page.css"));
+    let style = concat!(include_str!("../pages.css"), include_str!("page.css"));
     Ok(Router::new()
         .route("/", get(actions::list))
         .route("/style.css", get(async move || ([(CONTENT_TYPE, "text/css")], style)))

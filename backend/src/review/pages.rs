@@ -1,5 +1,7 @@
 //! The review page's HTML. Maud escapes all that is put into it.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use axum::response::Html;
@@ -7,14 +9,13 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 use maud::{DOCTYPE, Markup, html};
 use serde_json::json;
-use toolgate_core::audit::RecordedFinding;
 use toolgate_core::policy::{Exception, line_hashes};
 use toolgate_core::questions::{Answers, QUESTIONS};
 
 use super::Review;
 use crate::audit::Entry;
+use crate::clock::unix_time;
 use crate::scanner::Scan;
-use crate::voting::unix_time;
 
 pub const LISTED: usize = 100;
 /// Of a longer stretch between findings, only this much of each end is shown.
@@ -24,6 +25,8 @@ const SHOWN_BYTES: usize = 4000;
 pub struct Kept {
     pub text: String,
     pub scan: Scan,
+    /// Hashes of the lines that an exception would cover.
+    pub lines: BTreeSet<String>,
     pub exceptions: Vec<Exception>,
     /// The file that has it as a row.
     pub row: Option<PathBuf>,
@@ -90,7 +93,7 @@ pub fn list(
                         td { (time(entry)) }
                         td { (record.outcome) }
                         td { (record.code) }
-                        td { @if let Some(score) = record.score { (format!("{score:.2}")) } }
+                        td { @if let Some(score) = record.evidence.score { (format!("{score:.2}")) } }
                         td .long { (record.host) (record.path) }
                         td .long { (record.tool.as_deref().unwrap_or_default()) }
                     }
@@ -126,7 +129,7 @@ pub fn pasted(review: &Review, text: &str, scan: &Scan) -> Html<String> {
     let content = html! {
         h1 { (title) }
         p { (format!("Score {:.2}, from tier {}, without any policy's phrases, rules or exceptions.", report.score, report.tier as u8)) }
-        (highlighted(scan, &[]))
+        (highlighted(scan, &BTreeSet::new()))
         @if let Some(it) = &report.answers { (answers(it)) }
         (paste_box(review, text))
     };
@@ -136,19 +139,21 @@ pub fn pasted(review: &Review, text: &str, scan: &Scan) -> Html<String> {
 pub fn record(review: &Review, entry: &Entry, kept: Option<Kept>) -> Html<String> {
     let record = &entry.record;
     let score = record
+        .evidence
         .score
-        .zip(record.threshold)
+        .zip(record.evidence.threshold)
         .map(|(score, bar)| format!("{score:.2}, flagged from {bar}"));
-    let places: Vec<String> = record.findings.iter().map(|it| it.place.to_string()).collect();
+    let places: Vec<String> =
+        record.evidence.findings.iter().map(|it| it.place.to_string()).collect();
     let facts = [
         ("Time (UTC)", Some(time(entry))),
         ("Route", Some(format!("{}{}", record.host, record.path))),
         ("Tool", record.tool.clone()),
         ("Found at", Some(places.join("; "))),
         ("Score", score),
-        ("Tier", record.tier.map(|tier| tier.to_string())),
-        ("Patterns", Some(record.patterns.join(", "))),
-        ("Model", record.model.clone()),
+        ("Tier", record.evidence.tier.map(|tier| tier.to_string())),
+        ("Patterns", Some(record.evidence.patterns.join(", "))),
+        ("Model", record.evidence.model.clone()),
         ("Request", record.request_id.clone()),
         ("Trace", record.trace_id.clone()),
     ];
@@ -157,13 +162,13 @@ pub fn record(review: &Review, entry: &Entry, kept: Option<Kept>) -> Html<String
         p { "Cause: " (record.reason.split(" (tier").next().unwrap_or_default()) "." }
         dl { @for (name, value) in facts { @if let Some(value) = value.filter(|it| !it.is_empty()) { dt { (name) } dd { (value) } } } }
         @if let Some(kept) = &kept {
-            (highlighted(&kept.scan, &record.findings))
+            (highlighted(&kept.scan, &kept.lines))
             details { summary { "As it was sent" } pre { (kept.text) } }
         }
-        @if let Some(it) = record.answers.or(kept.as_ref().and_then(|it| it.scan.report.answers)) { (answers(&it)) }
+        @if let Some(it) = record.evidence.answers.or(kept.as_ref().and_then(|it| it.scan.report.answers)) { (answers(&it)) }
         @if let Some(kept) = &kept {
             (false_alarm(review, &record.id, kept))
-        } @else if record.tier.is_some() {
+        } @else if record.evidence.tier.is_some() {
             p .quiet { "Its text was not kept. With " code { "--quarantine FOLDER" } ", flagged text is shown here." }
         }
     };
@@ -180,7 +185,7 @@ fn false_alarm(review: &Review, id: &str, kept: &Kept) -> Markup {
     html! {
         h2 { "If it is a false alarm" }
         @if kept.exceptions.is_empty() {
-            p { "An exception covers exactly the flagged lines, from this host, and from this tool if there is one." }
+            p { "An exception covers exactly the lines with a highlight, from this host, and from this tool if there is one." }
             div .row { (form(review, &format!("/records/{id}/exception"), exception)) }
         } @else {
             p {
@@ -198,16 +203,16 @@ fn false_alarm(review: &Review, id: &str, kept: &Kept) -> Markup {
 }
 
 /// The extracted text, which shows what the body had hidden or encoded.
-fn highlighted(scan: &Scan, recorded: &[RecordedFinding]) -> Markup {
+fn highlighted(scan: &Scan, lines: &BTreeSet<String>) -> Markup {
     let (text, mut shown) = (scan.inspection.text(), 0);
     let mut spans: Vec<_> = scan.report.findings.iter().map(|it| it.span.clone()).collect();
-    // The backend doesn't know the policy's own phrases, but the record names their lines.
-    if spans.is_empty() {
-        let is_recorded = |hash: &String| recorded.iter().any(|it| it.sha256.contains(hash));
-        spans.extend(
-            line_hashes(text, 0..text.len()).filter(|it| is_recorded(&it.1)).map(|it| it.0),
-        );
-    }
+    // A denied phrase is not among the findings, nor is a line that is flagged once those are gone.
+    let is_apart =
+        |line: &Range<usize>| spans.iter().all(|it| it.end <= line.start || line.end <= it.start);
+    let others = line_hashes(text, 0..text.len())
+        .filter(|(line, hash)| lines.contains(hash) && is_apart(line));
+    spans.extend(others.map(|(line, _)| line).collect::<Vec<_>>());
+    spans.sort_by_key(|span| span.start);
     let plain = |part: &str| {
         let head = part.floor_char_boundary(SHOWN_BYTES);
         let tail = part.ceil_char_boundary(part.len().saturating_sub(SHOWN_BYTES)).max(head);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
+use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use toolgate_core::audit::Submission;
 
@@ -16,6 +17,9 @@ use crate::telemetry;
 /// A record, and 64 KiB of text in its longest spelling.
 const LARGEST_SUBMISSION: usize = 512 << 10;
 
+/// While the log store stalls, further records are refused, and go to Envoy's log.
+static WAITING: Semaphore = Semaphore::const_new(256);
+
 pub async fn add(
     State(shared): State<Arc<Shared>>,
     request: Request,
@@ -26,10 +30,10 @@ pub async fn add(
     if !is_id(&submission.record.id) {
         return Err(ApiError::Invalid("id must be 16 lower-case hex digits".into()));
     }
-    let own = Arc::clone(&shared);
-    if let Some(entry) =
-        spawn_blocking(move || own.audit.add(submission)).await.context("the audit stopped")??
-    {
+    let (own, turn) = (Arc::clone(&shared), WAITING.try_acquire().map_err(|_| ApiError::Full)?);
+    let write = move || (own.audit.add(submission), turn).0;
+    let written = shared.audit_lane.run(async { spawn_blocking(write).await }).await;
+    if let Some(entry) = written.context("the audit stopped")?? {
         telemetry::log("toolgate.audit", || serde_json::json!(entry), &headers);
     }
     Ok(StatusCode::NO_CONTENT)

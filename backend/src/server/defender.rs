@@ -10,9 +10,9 @@ use toolgate_core::settings::MAX_BODY_BYTES;
 
 use super::error::ApiError;
 use super::{MODEL_NAME, Shared, in_time, parse};
+use crate::clock::unix_time;
 use crate::endpoint::marker;
 use crate::scanner::Scanner;
-use crate::voting::unix_time;
 
 #[derive(Deserialize)]
 struct Chat {

@@ -8,14 +8,14 @@ mod memory;
 mod metrics;
 mod openapi;
 mod scoring;
+mod shared;
 mod system_one;
 
 use std::net::SocketAddr;
-use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use axum::extract::{Request, State};
+use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
@@ -26,25 +26,20 @@ use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
-use toolgate_core::failure::SMALL_BYTES;
 use toolgate_core::memory::handles::POOLS_PATH;
 use toolgate_core::memory::{Keys, MemorySettings};
 use toolgate_core::patterns::Patterns;
 use toolgate_core::wire::{AUDIT_PATH, SCAN_PATH, SCORE_PATH, TOKEN_VARIABLE, deadline};
 
-use crate::audit::Audit;
-use crate::changes::Changes;
-use crate::gateway::Admin;
-use crate::lanes::BulkLane;
+use crate::config::Changes;
+use crate::config::keys;
 use crate::scanner::Scanner;
 use crate::voting::relay::Relay;
 use crate::voting::{self, Voter};
-use crate::{classifier, keys, review, telemetry};
-use admission::Admission;
+use crate::{classifier, review};
 pub use error::ApiError;
-use metrics::Metrics;
+pub use shared::Shared;
 
-const VOTES_QUEUE_BYTES: usize = 256 << 20;
 const SHORTEST_TOKEN: usize = 16;
 /// What the endpoints that pose as a model call it.
 const MODEL_NAME: &str = concat!("toolgate-", env!("CARGO_PKG_VERSION"));
@@ -60,56 +55,8 @@ pub struct Options {
     #[command(flatten)]
     pub audit: crate::audit::Options,
     /// Serve the review page here. It needs a token in TOOLGATE_REVIEW_TOKEN
-    #[arg(long, value_name = "ADDR", value_parser = crate::commands::socket_address, help_heading = "Audit")]
+    #[arg(long, value_name = "ADDR", value_parser = crate::config::socket_address, help_heading = "Audit")]
     review_listen: Option<SocketAddr>,
-}
-
-pub struct Shared {
-    /// Empty until the model has loaded.
-    scanner: OnceLock<Scanner>,
-    pub model: OnceLock<String>,
-    voter: OnceLock<Voter>,
-    bulk: BulkLane,
-    pub audit: Audit,
-    /// Under `up`.
-    pub envoy: OnceLock<Admin>,
-    admission: Admission,
-    /// Votes wait long for an LLM, and must not take the room of scans.
-    votes: Admission,
-    pub metrics: Metrics,
-}
-
-impl Shared {
-    pub fn scanner(&self) -> Result<&Scanner, ApiError> {
-        self.scanner.get().ok_or(ApiError::Loading)
-    }
-
-    /// Reads a request's body and has it judged, in the queue and on the record.
-    /// `judge` also says whether it flagged the text.
-    async fn serve<T>(
-        &self,
-        request: Request,
-        limit: usize,
-        judge: impl AsyncFnOnce(&Scanner, Vec<u8>) -> Result<(T, bool), ApiError>,
-    ) -> Result<Json<T>, ApiError> {
-        let (started, mut size) = (Instant::now(), 0);
-        let span = telemetry::Span::start(request.uri().path(), request.headers());
-        let reply = async {
-            let (body, _room) = self.admission.admit(request, limit).await?;
-            size = body.len();
-            let judged = judge(self.scanner()?, body);
-            if size > SMALL_BYTES { self.bulk.run(judged).await } else { judged.await }
-        };
-        let reply = reply.await;
-        let outcome = match &reply {
-            Ok((_, true)) => "flag",
-            Ok((_, false)) => "allow",
-            Err(error) => error.kind().1,
-        };
-        self.metrics.record(outcome, started.elapsed());
-        span.end(outcome, size, reply.is_err());
-        reply.map(|(reply, _)| Json(reply))
-    }
 }
 
 /// Gives up at the deadline for `bytes` of text.
@@ -140,18 +87,13 @@ impl Server {
     ) -> Result<Self> {
         let has_token = token.is_some();
         check_exposure(address, has_token)?;
+        // Or any local program could forge records, and have them made into exceptions.
+        ensure!(
+            has_token || !options.audit.keeps_text(),
+            "--quarantine needs a token in {TOKEN_VARIABLE}, for the filter too"
+        );
         token.iter().try_for_each(|token| check_token(TOKEN_VARIABLE, token))?;
-        let shared = Shared {
-            scanner: OnceLock::new(),
-            model: OnceLock::new(),
-            voter: OnceLock::new(),
-            bulk: BulkLane::new(threads)?,
-            audit: Audit::open(&options.audit)?,
-            envoy: OnceLock::new(),
-            admission: Admission::new(token.clone(), usize::from(options.queue) << 20),
-            votes: Admission::new(token, VOTES_QUEUE_BYTES),
-            metrics: Metrics::new(),
-        };
+        let shared = Shared::new(token, options, threads)?;
         let (shared, mut others) = (Arc::new(shared), Vec::new());
         if let Some(address) = options.review_listen {
             let (router, listener) = (review::router(&shared)?, listen(address).await?);

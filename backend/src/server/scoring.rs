@@ -38,7 +38,7 @@ pub async fn score(
         let threshold = checked(request.threshold)?;
         let verdict = in_time(request.text.len(), classifier.score(&request)).await?;
         let is_flagged = verdict.score >= threshold;
-        shared.sample(&request.text, is_flagged);
+        shared.sample(&request.text, is_flagged || request.is_remainder);
         Ok((Verdict { model: shared.model.get().cloned(), ..verdict }, is_flagged))
     };
     shared.serve(request, MAX_REQUEST_BYTES, judge).await

@@ -22,6 +22,7 @@ pub use options::{Options, read_settings};
 pub use pools::Pools;
 
 use crate::classifier::Engine;
+use crate::clock::unix_time;
 use crate::endpoint::{Endpoint, RemoteFailure};
 
 /// What messages call the model that the runs ask.
@@ -74,10 +75,6 @@ impl Outcome {
         };
         format!("Toolgate can't confirm an answer from memory: {reason}.")
     }
-}
-
-pub fn unix_time() -> u64 {
-    std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
 impl Voter {

@@ -1,18 +1,15 @@
 //! The command-line options of memory routes and the vote.
 
-use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use toolgate_core::extract::decode;
+use anyhow::{Result, ensure};
 use toolgate_core::memory::MemorySettings;
-use toolgate_core::settings::from_json;
 use url::Url;
 
 use super::{LLM, judge};
-use crate::commands::socket_address;
+use crate::config::{read_json, socket_address};
 use crate::endpoint::{Endpoint, http_url};
 
 const KEY_VARIABLE: &str = "TOOLGATE_LLM_KEY";
@@ -50,6 +47,10 @@ impl Options {
     /// Those of `--memory`, or else `settings`. With `--llm`, they have a vote.
     pub fn settings(&self, mut settings: MemorySettings) -> Result<MemorySettings> {
         if self.memory.is_some() {
+            ensure!(
+                settings == MemorySettings::default(),
+                "give memory settings in the policy or in --memory, not both"
+            );
             settings = read_settings(self.memory.as_deref())?;
         }
         ensure!(self.llm.is_some() || settings.vote.is_none(), "memory: a vote needs --llm");
@@ -91,7 +92,5 @@ pub(super) fn chat_url(base: &Url) -> Url {
 }
 
 pub fn read_settings(path: Option<&Path>) -> Result<MemorySettings> {
-    let Some(path) = path else { return Ok(MemorySettings::default()) };
-    let read = || anyhow::Ok(from_json(decode(&fs::read(path)?, None).as_bytes())?);
-    read().with_context(|| format!("--memory {}", path.display()))
+    path.map_or_else(|| Ok(MemorySettings::default()), |path| read_json("--memory", path))
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::host::Outside;
 use crate::audit::Submission;
 use crate::errands::{Callout, Reply, Task};
-use crate::judge::{Case, Entry};
+use crate::judge::{Case, Effect};
 use crate::wire::AUDIT_PATH;
 
 const JOBS_AT_ONCE: usize = 16;
@@ -91,9 +91,9 @@ pub(super) fn drive<T>(
 pub(super) fn flush(case: &Case, host: &mut impl Outside) {
     for entry in case.outbox.take() {
         match entry {
-            Entry::Count(name, amount) => host.count(&name, amount),
-            Entry::Log(line) => host.log(&line),
-            Entry::Audit(submission) => {
+            Effect::Count(name, amount) => host.count(&name, amount),
+            Effect::Log(line) => host.log(&line),
+            Effect::Audit(submission) => {
                 host.log(&submission.record.to_string());
                 host.detach(audit(case, *submission));
             }
@@ -116,7 +116,7 @@ fn audit(case: &Case, submission: Submission) -> Job {
         drop(hold);
         if status != Some(204) {
             let json = serde_json::to_string(&record).unwrap_or_default();
-            case.outbox.borrow_mut().push(Entry::Log(format!("Toolgate audit record: {json}")));
+            case.outbox.borrow_mut().push(Effect::Log(format!("Toolgate audit record: {json}")));
             case.count("audit_lost", 1);
         }
     })

@@ -15,12 +15,12 @@ const SHORTEST_STRETCH: usize = 32;
 const MOST_SEARCHES: usize = 16;
 
 /// A response, and what its client waits for.
-pub struct Answer {
+pub struct Incoming {
     pub head: Head,
     pub conversation: Rc<Conversation>,
 }
 
-impl Answer {
+impl Incoming {
     pub fn tool(&self) -> Tool {
         self.conversation.tool(self.head.framing)
     }

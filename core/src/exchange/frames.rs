@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::body::Answer;
+use super::body::Incoming;
 use super::carry::Carry;
 use crate::compression::Decoder;
 use crate::extract::{check_charset, decode, extract};
@@ -23,10 +23,10 @@ pub struct Frames {
 }
 
 impl Frames {
-    pub fn new(case: &Case, answer: &Answer) -> Option<Self> {
+    pub fn new(case: &Case, incoming: &Incoming) -> Option<Self> {
         let settings = &case.guard.settings;
-        let framing = answer.head.streamed(settings)?;
-        let decoder = answer.head.encoding.ok()?.decoder(settings.max_body_bytes);
+        let framing = incoming.head.streamed(settings)?;
+        let decoder = incoming.head.encoding.ok()?.decoder(settings.max_body_bytes);
         Some(Self { framing, decoder, splitter: Splitter::new(framing) })
     }
 
@@ -59,21 +59,21 @@ impl Frames {
 
 /// Judges the next frame, and carries its end on as if it will pass.
 pub fn judge_frame(
-    answer: &Answer,
+    incoming: &Incoming,
     framing: Framing,
     carry: &mut Carry,
     frame: &[u8],
 ) -> impl AsyncFnOnce(&Case) -> Ruling + use<> {
     let Event { data, mut other } = framing.parse(frame);
     // Streams are UTF-8 by their standards, but some clients obey a declared charset.
-    let charset = answer.head.charset.as_deref();
+    let charset = incoming.head.charset.as_deref();
     if charset.is_some() && !frame.is_ascii() {
         let declared = decode(frame, charset);
         if declared.as_bytes() != frame {
             other.push_str(&declared);
         }
     }
-    let (tool, is_editable) = (answer.conversation.tool_of(&data), str::from_utf8(frame).is_ok());
+    let (tool, is_editable) = (incoming.conversation.tool_of(&data), str::from_utf8(frame).is_ok());
     let beside = check_charset(frame, charset).and_then(|()| extract(&other));
     // Only data continues data.
     let carried = if data.is_empty() { String::new() } else { carry.text().into() };
@@ -82,7 +82,7 @@ pub fn judge_frame(
     let is_new = !carry.beside.ends_with(own_beside);
     let carried_beside = if is_new { carry.beside.clone() } else { String::new() };
     carry.push_beside(own_beside);
-    let conversation = Some(Rc::clone(&answer.conversation));
+    let conversation = Some(Rc::clone(&incoming.conversation));
     async move |case| match beside {
         Ok(beside) => {
             judge(

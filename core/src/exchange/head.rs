@@ -4,7 +4,7 @@ use super::host::{Flow, Header, Host, header};
 use crate::compression::Encoding;
 use crate::extract::{Spelling, is_ascii_compatible};
 use crate::failure::Failure;
-use crate::protocol::{ContentType, Conversation, Framing, Reply};
+use crate::protocol::{ContentType, Conversation, Framing, LocalReply};
 use crate::refusal::Notice;
 use crate::settings::{PORTABLE_BUFFER_BYTES, Settings};
 
@@ -56,7 +56,7 @@ impl Head {
     }
 
     /// Answers in the upstream's place, which is possible until the headers have gone.
-    pub fn reply(&self, host: &mut impl Host, reply: Reply, notice: &Notice) -> Flow {
+    pub fn reply(&self, host: &mut impl Host, reply: LocalReply, notice: &Notice) -> Flow {
         let own = [
             ("content-type", "application/json"),
             ("cache-control", "no-store"),

@@ -32,7 +32,7 @@ enum Body {
     Observed(Sent),
     Held(HeldRequest),
     Ignored,
-    /// There was no room for the copy.
+    /// It is compressed, or there was no room for the copy.
     Lost,
     /// Envoy answers in the upstream's place.
     Replied,
@@ -77,15 +77,19 @@ impl Request {
             is_tunnel.then_some(Media::Websocket).or(self.is_grpc.then_some(Media::Grpc))?;
         let (case, terms) = (&self.case, self.case.terms(&Tool::None));
         case.count(format!("media_{}", media.name()), 1);
-        match terms.media(media) {
+        // On a memory route, what is passed unread would be a way around signing.
+        let rule = match (self.protocol.is_store(), media) {
+            (true, Media::Grpc) => MediaRule::Scan,
+            (true, _) => MediaRule::Block,
+            (false, _) => terms.media(media),
+        };
+        match rule {
             MediaRule::Scan if terms.is_enforced() => {
                 host.set_request_header("grpc-accept-encoding", Some("identity"));
                 return None;
             }
             MediaRule::Scan => return None,
-            // On a memory route, either would be a way around signing.
-            _ if self.protocol.is_store() => return None,
-            MediaRule::Block if terms.is_enforced() => {
+            MediaRule::Block if terms.is_enforced() || self.protocol.is_store() => {
                 let notice = case.refuse(&Tool::None, Refusal::Media(media));
                 let reply = Conversation::new(Protocol::Http, &[]).refuse_response(&notice);
                 self.body = Body::Replied;
@@ -138,7 +142,9 @@ impl Request {
                     matches!(body.trim_ascii_start().first(), None | Some(b'{' | b'['))
                 };
                 let is_copied = copy(sent).is_ok();
-                if !may_be_json(&sent.body) {
+                if sent.encoding != Ok(Encoding::Identity) {
+                    self.body = Body::Lost;
+                } else if !may_be_json(&sent.body) {
                     self.body = Body::Ignored;
                 } else if !is_copied {
                     self.body = Body::Lost;

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::body::Answer;
+use super::body::Incoming;
 use super::frames::Frames;
 use super::head::Head;
 use super::host::{Flow, Host};
@@ -27,15 +27,18 @@ impl Response {
         head: Head,
         conversation: Conversation,
     ) -> (Self, Flow) {
-        let (case, answer) =
-            (Rc::clone(case), Answer { head, conversation: Rc::new(conversation) });
-        if !case.terms(&answer.tool()).is_enforced() {
-            return (Self::Watch(Watch::new(case, answer)), Flow::Continue);
+        let (case, incoming) =
+            (Rc::clone(case), Incoming { head, conversation: Rc::new(conversation) });
+        if !case.terms(&incoming.tool()).is_enforced() {
+            return (Self::Watch(Watch::new(case, incoming)), Flow::Continue);
         }
-        if let Some(frames) = Frames::new(&case, &answer) {
-            return (Self::Stream(Stream::new(case, answer, frames, host).into()), Flow::Continue);
+        if let Some(frames) = Frames::new(&case, &incoming) {
+            return (
+                Self::Stream(Stream::new(case, incoming, frames, host).into()),
+                Flow::Continue,
+            );
         }
-        let mut whole = Whole::new(case, answer);
+        let mut whole = Whole::new(case, incoming);
         let flow = whole.on_headers(host);
         (Self::Whole(whole), flow)
     }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::background::drive;
-use super::body::Answer;
+use super::body::Incoming;
 use super::carry::Carry;
 use super::frames::{FRAME_BYTES, Frames, judge_frame};
 use super::host::{Flow, Host};
@@ -31,7 +31,7 @@ struct Running {
 
 pub struct Stream {
     case: Rc<Case>,
-    answer: Answer,
+    incoming: Incoming,
     frames: Frames,
     carry: Carry,
     /// A frame goes through these three queues.
@@ -49,17 +49,17 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(case: Rc<Case>, answer: Answer, frames: Frames, host: &mut impl Host) -> Self {
+    pub fn new(case: Rc<Case>, incoming: Incoming, frames: Frames, host: &mut impl Host) -> Self {
         host.set_response_header("content-length", None);
         // Frames are written back as plain text.
-        if answer.head.encoding != Ok(Encoding::Identity) {
+        if incoming.head.encoding != Ok(Encoding::Identity) {
             host.set_response_header("content-encoding", None);
         }
         Self {
             write_limit: case.guard.settings.buffer_limit_bytes,
             hold: case.guard.room.hold(true),
             case,
-            answer,
+            incoming,
             frames,
             carry: Carry::default(),
             waiting: VecDeque::new(),
@@ -165,12 +165,12 @@ impl Stream {
             _ => self.running.is_empty(),
         };
         let Some(next) = self.waiting.pop_front_if(can_start) else { return false };
-        let (framing, tool) = (self.frames.framing, self.answer.tool());
+        let (framing, tool) = (self.frames.framing, self.incoming.tool());
         match next {
             Waiting::Frame(Frame::Whole(frame)) => {
                 self.carry.text();
                 let (carry_before, case) = (self.carry.clone(), Rc::clone(&self.case));
-                let judge = judge_frame(&self.answer, framing, &mut self.carry, &frame);
+                let judge = judge_frame(&self.incoming, framing, &mut self.carry, &frame);
                 let task = Task::new(async move { judge(&case).await });
                 self.running.push_back(Running { frame, carry_before, task });
             }
@@ -180,7 +180,8 @@ impl Stream {
                     let failure = Failure::EventTooLarge { limit: self.frame_limit() };
                     self.overflow = Some(self.case.refuse(&tool, failure));
                 }
-                let refuse = |notice| self.answer.conversation.refuse_frame(framing, &part, notice);
+                let refuse =
+                    |notice| self.incoming.conversation.refuse_frame(framing, &part, notice);
                 if let Some(notice) = self.overflow.clone() {
                     self.make_refusal_ready(refuse(&notice), &notice);
                 }
@@ -188,7 +189,7 @@ impl Stream {
             Waiting::Gap(failure) => {
                 let notice = self.case.refuse(&tool, failure);
                 self.make_refusal_ready(
-                    self.answer.conversation.refuse_stream(framing, &notice),
+                    self.incoming.conversation.refuse_stream(framing, &notice),
                     &notice,
                 );
             }
@@ -225,7 +226,7 @@ impl Stream {
             }
             Fate::Refuse(notice) => {
                 let refusal =
-                    self.answer.conversation.refuse_frame(framing, &Frame::Whole(frame), &notice);
+                    self.incoming.conversation.refuse_frame(framing, &Frame::Whole(frame), &notice);
                 self.make_refusal_ready(refusal, &notice);
             }
         }
@@ -268,9 +269,11 @@ impl Stream {
         if self.ready.iter().map(Vec::len).sum::<usize>() <= limit {
             return self.take(limit);
         }
-        let notice = self.case.refuse(&self.answer.tool(), Failure::EventTooLarge { limit });
-        let refusal = self
-            .fitting(self.answer.conversation.refuse_stream(self.frames.framing, &notice), &notice);
+        let notice = self.case.refuse(&self.incoming.tool(), Failure::EventTooLarge { limit });
+        let refusal = self.fitting(
+            self.incoming.conversation.refuse_stream(self.frames.framing, &notice),
+            &notice,
+        );
         let bytes = self.take(limit - refusal.len());
         (self.ready, self.queued_bytes) = Default::default();
         [bytes, refusal.into()].concat()

@@ -257,7 +257,7 @@ fn an_exception_covers_its_own_text_and_nothing_else() {
     let body = |other: &str| json!({"a": format!("they said {ATTACK}"), "b": other}).to_string();
     let mut first = Proxy::new(&guard(""), "", &[]);
     first.deliver(body("fine"));
-    let hashes = json!(first.wire.records[0].findings[0].sha256);
+    let hashes = json!(first.wire.records[0].evidence.findings[0].sha256);
     for (key, value) in [("sha256", hashes), ("field", json!("$.a"))] {
         for (expires, other, passes) in [
             ("2099-01-01", "fine", true),

@@ -6,7 +6,7 @@ use std::mem;
 use std::rc::Rc;
 
 use super::background::{JOB_BYTES, Job};
-use super::body::Answer;
+use super::body::Incoming;
 use super::carry::Carry;
 use super::frames::{FRAME_BYTES, Frames, judge_frame};
 use super::host::Host;
@@ -17,7 +17,7 @@ use crate::room::Hold;
 
 pub struct Watch {
     case: Rc<Case>,
-    answer: Rc<Answer>,
+    incoming: Rc<Incoming>,
     copy: Copy,
     hold: Hold,
     backlog: Rc<RefCell<Backlog>>,
@@ -34,14 +34,14 @@ struct Backlog {
 async fn work_off(
     case: &Case,
     backlog: &RefCell<Backlog>,
-    answer: &Answer,
+    incoming: &Incoming,
     framing: Framing,
     mut carry: Carry,
 ) {
     let next = || backlog.borrow_mut().frames.pop_front();
     while let Some((frame, _hold)) = next() {
         let before = carry.clone();
-        let ruling = judge_frame(answer, framing, &mut carry, &frame)(case).await;
+        let ruling = judge_frame(incoming, framing, &mut carry, &frame)(case).await;
         if ruling.is_flagged() {
             carry = before;
         }
@@ -58,18 +58,18 @@ enum Copy {
 }
 
 impl Watch {
-    pub fn new(case: Rc<Case>, answer: Answer) -> Self {
-        let copy = Frames::new(&case, &answer)
+    pub fn new(case: Rc<Case>, incoming: Incoming) -> Self {
+        let copy = Frames::new(&case, &incoming)
             .map_or(Copy::Whole(Vec::new()), |it| Copy::Frames(it.into()));
         let backlog =
             Rc::new(Backlog { frames: VecDeque::new(), carry: Some(Carry::default()) }.into());
-        Self { backlog, hold: case.guard.room.hold(false), case, answer: Rc::new(answer), copy }
+        Self { backlog, hold: case.guard.room.hold(false), case, incoming: Rc::new(incoming), copy }
     }
 
     /// `size` is that of the new chunk.
     pub fn on_body(&mut self, host: &mut impl Host, size: usize) {
         if let Err(failure) = self.copy(host, size) {
-            self.case.observe(&self.answer.tool(), failure);
+            self.case.observe(&self.incoming.tool(), failure);
             self.copy = Copy::None;
             self.hold.release();
         }
@@ -103,13 +103,13 @@ impl Watch {
             && let Some(frame) = frames.finish()
             && let Err(failure) = self.note(host, frame)
         {
-            self.case.observe(&self.answer.tool(), failure);
+            self.case.observe(&self.incoming.tool(), failure);
         }
         if let Copy::Whole(body) = mem::replace(&mut self.copy, Copy::None) {
             let hold = mem::replace(&mut self.hold, self.case.guard.room.hold(false));
-            let answer = Rc::clone(&self.answer);
+            let incoming = Rc::clone(&self.incoming);
             host.detach(Job::new(&self.case, async move |case| {
-                case.settle(answer.judge(case, body, hold).await.0);
+                case.settle(incoming.judge(case, body, hold).await.0);
             }));
         }
     }
@@ -122,16 +122,16 @@ impl Watch {
                 let mut backlog = self.backlog.borrow_mut();
                 backlog.frames.push_back((frame, hold));
                 if let Some(carry) = backlog.carry.take() {
-                    let (backlog, answer, framing) =
-                        (Rc::clone(&self.backlog), Rc::clone(&self.answer), frames.framing);
+                    let (backlog, incoming, framing) =
+                        (Rc::clone(&self.backlog), Rc::clone(&self.incoming), frames.framing);
                     host.detach(Job::new(&self.case, async move |case| {
-                        work_off(case, &backlog, &answer, framing, carry).await
+                        work_off(case, &backlog, &incoming, framing, carry).await
                     }));
                 }
             }
             (_, Frame::Overflow(_)) => {
                 let limit = self.case.guard.settings.max_body_bytes;
-                self.case.observe(&self.answer.tool(), Failure::EventTooLarge { limit });
+                self.case.observe(&self.incoming.tool(), Failure::EventTooLarge { limit });
             }
             _ => {}
         }

@@ -5,7 +5,7 @@ use std::mem;
 use std::rc::Rc;
 
 use super::background::drive;
-use super::body::Answer;
+use super::body::Incoming;
 use super::host::{Flow, Host};
 use crate::errands::Task;
 use crate::extract::Spelling;
@@ -16,7 +16,7 @@ use crate::room::Hold;
 
 pub struct Whole {
     case: Rc<Case>,
-    answer: Rc<Answer>,
+    incoming: Rc<Incoming>,
     stage: Stage,
     /// What Envoy's buffer holds.
     size: usize,
@@ -35,11 +35,11 @@ enum Stage {
 }
 
 impl Whole {
-    pub fn new(case: Rc<Case>, answer: Answer) -> Self {
+    pub fn new(case: Rc<Case>, incoming: Incoming) -> Self {
         let stage = Stage::Receiving(case.guard.room.hold(true));
         Self {
             case,
-            answer: Rc::new(answer),
+            incoming: Rc::new(incoming),
             stage,
             size: 0,
             has_trailers: false,
@@ -48,11 +48,11 @@ impl Whole {
     }
 
     pub fn on_headers(&mut self, host: &mut impl Host) -> Flow {
-        let (head, settings) = (&self.answer.head, &self.case.guard.settings);
+        let (head, settings) = (&self.incoming.head, &self.case.guard.settings);
         if let Err(failure) = head.encoding.and(settings.check_size(head.length.unwrap_or(0))) {
-            let notice = self.case.refuse(&self.answer.tool(), failure);
+            let notice = self.case.refuse(&self.incoming.tool(), failure);
             self.stage = Stage::Replied;
-            return head.reply(host, self.answer.conversation.refuse_response(&notice), &notice);
+            return head.reply(host, self.incoming.conversation.refuse_response(&notice), &notice);
         }
         if settings.hold_headers {
             return Flow::Pause;
@@ -89,11 +89,10 @@ impl Whole {
         match mem::replace(&mut self.stage, Stage::Sent) {
             Stage::Receiving(hold) => match host.response_body(self.size) {
                 Ok(body) => {
-                    let (case, answer) = (Rc::clone(&self.case), Rc::clone(&self.answer));
-                    self.stage =
-                        Stage::Judging(Task::new(
-                            async move { answer.judge(&case, body, hold).await },
-                        ));
+                    let (case, incoming) = (Rc::clone(&self.case), Rc::clone(&self.incoming));
+                    self.stage = Stage::Judging(Task::new(async move {
+                        incoming.judge(&case, body, hold).await
+                    }));
                     self.advance(host)
                 }
                 Err(failure) => self.fail(host, failure),
@@ -134,7 +133,8 @@ impl Whole {
     }
 
     fn write(&self, host: &mut impl Host, body: Vec<u8>) -> Result<(), Failure> {
-        let (body, settings) = (self.answer.head.encoding?.encode(body), &self.case.guard.settings);
+        let (body, settings) =
+            (self.incoming.head.encoding?.encode(body), &self.case.guard.settings);
         settings.check_write(self.size, &body)?;
         if settings.hold_headers {
             // They describe the body as it was.
@@ -147,12 +147,12 @@ impl Whole {
     }
 
     fn fail(&mut self, host: &mut impl Host, failure: Failure) -> Flow {
-        let notice = self.case.refuse(&self.answer.tool(), failure);
+        let notice = self.case.refuse(&self.incoming.tool(), failure);
         self.refuse(host, &notice)
     }
 
     fn refuse(&mut self, host: &mut impl Host, notice: &Notice) -> Flow {
-        let Answer { head, conversation } = &*self.answer;
+        let Incoming { head, conversation } = &*self.incoming;
         let flow = head.refuse(host, conversation, notice, &self.case.guard.settings);
         self.stage = if flow == Flow::Continue { Stage::Sent } else { Stage::Replied };
         self.for_trailers = (head.is_grpc && flow == Flow::Continue).then(|| notice.clone());

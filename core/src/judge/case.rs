@@ -14,7 +14,7 @@ use crate::refusal::{Notice, Refusal};
 use crate::wire::{Verdict, deadline};
 
 /// Something for the proxy to count, log or send.
-pub enum Entry {
+pub enum Effect {
     Count(Cow<'static, str>, usize),
     Log(String),
     Audit(Box<Submission>),
@@ -29,7 +29,7 @@ pub struct Case {
     /// Seconds since 1970, as of the proxy's last event.
     pub now: Cell<u64>,
     pub desk: Desk<Callout>,
-    pub outbox: RefCell<Vec<Entry>>,
+    pub outbox: RefCell<Vec<Effect>>,
     /// Whether anything has been refused or edited.
     pub is_changed: Cell<bool>,
     lot: u8,
@@ -112,13 +112,13 @@ impl Case {
 
     /// Puts a ruling on the record, once it is sure to be carried out.
     pub fn settle(&self, ruling: Ruling) -> Fate {
-        let counts = ruling.counts.into_iter().map(|name| Entry::Count(name, 1));
-        self.outbox.borrow_mut().extend(counts.chain(ruling.submission.map(Entry::Audit)));
+        let counts = ruling.counts.into_iter().map(|name| Effect::Count(name, 1));
+        self.outbox.borrow_mut().extend(counts.chain(ruling.submission.map(Effect::Audit)));
         self.is_changed.update(|was| was || !matches!(ruling.fate, Fate::Pass));
         ruling.fate
     }
 
     pub fn count(&self, name: impl Into<Cow<'static, str>>, amount: usize) {
-        self.outbox.borrow_mut().push(Entry::Count(name.into(), amount));
+        self.outbox.borrow_mut().push(Effect::Count(name.into(), amount));
     }
 }

@@ -12,7 +12,7 @@ use crate::media::Media;
 use crate::policy::{MediaRule, Terms};
 use crate::report::Report;
 use crate::settings::MAX_BODY_BYTES;
-use crate::wire::{SCAN_PATH, SCORE_PATH};
+use crate::wire::{SCAN_PATH, SCORE_PATH, ScoreRequest};
 
 /// Up to this size the filter extracts a result itself. A larger one would hold up Envoy's worker,
 /// so the backend gets it raw, and the filter reads it only if it is flagged.
@@ -180,7 +180,10 @@ impl<'a> Examiner<'a> {
         if !self.asks_backend || !inspection.needs_classifier() {
             return Ok(inspection.by_patterns(threshold));
         }
-        let request = serde_json::to_vec(&inspection.request(threshold));
+        let request = serde_json::to_vec(&ScoreRequest {
+            is_remainder: self.was_flagged,
+            ..inspection.request(threshold)
+        });
         let request = request.map_err(|_| Failure::BackendFailed)?;
         let verdict = self.case.verdict(SCORE_PATH.into(), request, inspection.text.len()).await?;
         Ok(inspection.by_classifier(verdict, threshold))

@@ -9,7 +9,7 @@ mod ruling;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-pub use case::{Case, Entry};
+pub use case::{Case, Effect};
 pub use history::{History, Replacement};
 pub use ruling::{Fate, Outcome, Ruling};
 
@@ -91,7 +91,7 @@ async fn unjudged(examiner: &mut Examiner<'_>, Unjudged { failure, source }: Unj
 async fn flagged(examiner: &mut Examiner<'_>, found: Found) -> Ruling {
     let Examiner { case, subject, terms, .. } = *examiner;
     let notice = case.notice(subject.id.clone(), Refusal::Flagged(found.report.clone().into()));
-    let evidence = ruling::Evidence::new(&found, terms);
+    let evidence = ruling::evidence(&found, terms);
     let outcome = match terms.is_enforced() {
         true if subject.is_editable => {
             edit(examiner, found, &notice).await.unwrap_or(Outcome::Refused)

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::Case;
 use super::examine::Found;
-use crate::audit::{Record, RecordedFinding, Submission};
+use crate::audit::{Evidence, Record, RecordedFinding, Submission};
 use crate::policy::{Terms, Tool, line_hashes};
 use crate::refusal::{Notice, Refusal};
 use crate::report::PlacedFinding;
@@ -70,7 +70,7 @@ impl Ruling {
             tool: tool.name().map(short),
             request_id: case.request_id.as_deref().map(short),
             trace_id: case.traceparent.as_deref().and_then(|it| it.split('-').nth(1)).map(short),
-            ..Record::default()
+            evidence: Evidence::default(),
         };
         Self {
             fate,
@@ -80,14 +80,10 @@ impl Ruling {
         }
     }
 
-    pub(super) fn with(mut self, Evidence(evidence): Evidence) -> Self {
+    /// Adds what [`evidence`] gave.
+    pub(super) fn with(mut self, (evidence, text): (Evidence, String)) -> Self {
         if let Some(submission) = &mut self.submission {
-            let Record { tier, score, threshold, patterns, answers, model, findings, .. } =
-                evidence.record;
-            let record = std::mem::take(&mut submission.record);
-            submission.record =
-                Record { tier, score, threshold, patterns, answers, model, findings, ..record };
-            submission.text = evidence.text;
+            (submission.record.evidence, submission.text) = (evidence, Some(text));
         }
         self
     }
@@ -98,7 +94,7 @@ impl Ruling {
     }
 
     pub fn is_flagged(&self) -> bool {
-        self.submission.as_ref().is_some_and(|it| it.record.tier.is_some())
+        self.submission.as_ref().is_some_and(|it| it.record.evidence.tier.is_some())
     }
 
     /// Whether the same result would get the same ruling later.
@@ -125,40 +121,35 @@ impl Ruling {
     }
 }
 
-/// The part of a record that a report gives.
-pub(super) struct Evidence(Submission);
-
-impl Evidence {
-    pub fn new(Found { inspection, report }: &Found, terms: &Terms) -> Self {
-        let text = inspection.text();
-        let lines = |found: &PlacedFinding| line_hashes(text, found.span.clone()).take(MOST_HASHES);
-        let finding = |found: &PlacedFinding| RecordedFinding {
-            place: found.place.clone(),
-            score: found.score,
-            sha256: lines(found).map(|(_, hash)| hash).collect(),
-        };
-        let record = Record {
-            tier: Some(report.tier as u8),
-            score: Some(report.score),
-            threshold: Some(terms.threshold),
-            patterns: report.patterns.iter().map(|kind| kind.name().into()).collect(),
-            answers: report.answers,
-            model: report.model.clone(),
-            findings: report.findings.iter().map(finding).collect(),
-            ..Record::default()
-        };
-        let kept = match inspection.source.len() <= LONGEST_KEPT_TEXT {
-            true => inspection.source.clone(),
-            false => {
-                let excerpt = |found: &PlacedFinding| {
-                    let reach = LONGEST_KEPT_TEXT / 2 / report.findings.len();
-                    let middle = found.span.start.midpoint(found.span.end);
-                    let start = text.ceil_char_boundary(middle.saturating_sub(reach));
-                    text.get(start..text.floor_char_boundary(middle.saturating_add(reach)))
-                };
-                report.findings.iter().filter_map(excerpt).collect::<Vec<_>>().join("\n")
-            }
-        };
-        Self(Submission { record, text: Some(kept) })
-    }
+/// The part of a record that a report gives, and the text for a quarantine.
+pub(super) fn evidence(Found { inspection, report }: &Found, terms: &Terms) -> (Evidence, String) {
+    let text = inspection.text();
+    let lines = |found: &PlacedFinding| line_hashes(text, found.span.clone()).take(MOST_HASHES);
+    let finding = |found: &PlacedFinding| RecordedFinding {
+        place: found.place.clone(),
+        score: found.score,
+        sha256: lines(found).map(|(_, hash)| hash).collect(),
+    };
+    let evidence = Evidence {
+        tier: Some(report.tier as u8),
+        score: Some(report.score),
+        threshold: Some(terms.threshold),
+        patterns: report.patterns.iter().map(|kind| kind.name().into()).collect(),
+        answers: report.answers,
+        model: report.model.clone(),
+        findings: report.findings.iter().map(finding).collect(),
+    };
+    let kept = match inspection.source.len() <= LONGEST_KEPT_TEXT {
+        true => inspection.source.clone(),
+        false => {
+            let excerpt = |found: &PlacedFinding| {
+                let reach = LONGEST_KEPT_TEXT / 2 / report.findings.len();
+                let middle = found.span.start.midpoint(found.span.end);
+                let start = text.ceil_char_boundary(middle.saturating_sub(reach));
+                text.get(start..text.floor_char_boundary(middle.saturating_add(reach)))
+            };
+            report.findings.iter().filter_map(excerpt).collect::<Vec<_>>().join("\n")
+        }
+    };
+    (evidence, kept)
 }

@@ -57,7 +57,7 @@ impl Exception {
     }
 
     pub fn applies(&self, route: &Route, tool: Option<&str>, now: u64) -> bool {
-        self.scope().holds(route, tool) && !self.has_expired(now)
+        route.paths().all(|path| self.scope().holds(route, path, tool)) && !self.has_expired(now)
     }
 
     pub(crate) fn covers_field(&self, path: &str) -> bool {

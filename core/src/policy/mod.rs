@@ -3,6 +3,7 @@
 mod exception;
 mod scope;
 
+use std::cmp::max_by_key;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -134,22 +135,30 @@ pub struct Terms {
 impl Terms {
     /// `lot` is the exchange's random number below 100, which a roll-out goes by.
     pub fn new(settings: &Settings, route: &Route, tool: &Tool, lot: u8) -> Self {
-        let of = |tool| Self::of_known(settings, route, tool, lot);
-        match tool {
-            Tool::None => of(None),
-            Tool::Named(name) => of(Some(name)),
-            // A pattern matches itself, and so stands for the tools that it names.
-            Tool::Unknown => (settings.rules.iter().filter_map(|rule| rule.tool.as_ref()))
-                .fold(of(None), |terms, tool| terms.strictest(&of(Some(tool.as_str())))),
-        }
+        // An unknown tool may be that of any one rule.
+        let named = settings.rules.iter().filter(|it| *tool == Tool::Unknown && it.tool.is_some());
+        let of = |path, assumed: Option<&Rule>| {
+            let holds = |rule: &&Rule| {
+                let is_assumed = assumed.is_some_and(|it| std::ptr::eq(it, *rule));
+                let scope =
+                    Scope { tool: rule.tool.as_ref().filter(|_| !is_assumed), ..rule.scope() };
+                scope.holds(route, path, tool.name())
+            };
+            Self::under(settings, settings.rules.iter().filter(holds), lot)
+        };
+        let assumptions = [None].into_iter().chain(named.map(Some));
+        let cases = assumptions.flat_map(|assumed| route.paths().map(move |path| (path, assumed)));
+        cases.skip(1).fold(of(&route.path, None), |terms, (path, assumed)| {
+            terms.strictest(&of(path, assumed))
+        })
     }
 
-    fn of_known(settings: &Settings, route: &Route, tool: Option<&str>, lot: u8) -> Self {
+    fn under<'a>(settings: &Settings, rules: impl Iterator<Item = &'a Rule>, lot: u8) -> Self {
         let Settings { protocol, action, threshold, on_failure, .. } = *settings;
         let mut terms =
             Self { protocol, action, threshold, on_failure, media: settings.media.clone() };
         let mut percent = 100;
-        for rule in settings.rules.iter().filter(|rule| rule.scope().holds(route, tool)) {
+        for rule in rules {
             terms.protocol = rule.protocol.unwrap_or(terms.protocol);
             terms.action = rule.action.unwrap_or(terms.action);
             terms.threshold = rule.threshold.unwrap_or(terms.threshold);
@@ -165,7 +174,9 @@ impl Terms {
 
     fn strictest(self, other: &Self) -> Self {
         Self {
-            protocol: self.protocol,
+            protocol: max_by_key(other.protocol, self.protocol, |it| {
+                (it.is_store(), *it != Protocol::Llm)
+            }),
             action: self.action.max(other.action),
             threshold: self.threshold.min(other.threshold),
             on_failure: self.on_failure.max(other.on_failure),
@@ -190,7 +201,9 @@ mod tests {
     const POLICY: &str = r#"{"action": "observe", "enforce_percent": 50, "rules": [
         {"host": "*.example.com", "action": "block", "enforce_percent": 100},
         {"host": "docs.example.com", "path": "/public", "action": "redact"},
-        {"tool": "read_*", "action": "block", "threshold": 0.3, "enforce_percent": 10}]}"#;
+        {"path": "/notes", "action": "block"},
+        {"tool": "read_*", "action": "block", "threshold": 0.3, "enforce_percent": 10},
+        {"tool": "read_?", "action": "observe"}]}"#;
 
     #[test]
     fn later_rules_override_earlier_ones_and_the_top_level_caps_the_roll_out() {
@@ -203,6 +216,8 @@ mod tests {
             ("docs.example.com", "/public/a?b", Tool::None, 0, Action::Redact),
             ("docs.example.com", "/publication", Tool::None, 0, Action::Block),
             ("docs.example.com", "/public/%2e%2e/secret", Tool::None, 0, Action::Block),
+            ("other.test", "/notes/a%2F..%2F..%2Fb", Tool::None, 0, Action::Block),
+            ("docs.example.com", "/a%2F..%2Fpublic", Tool::None, 0, Action::Block),
             ("other.test", "/", named("read_mail"), 9, Action::Block),
             ("other.test", "/", named("read_mail"), 10, Action::Observe),
             ("other.test", "/", named("send_mail"), 0, Action::Observe),

@@ -39,12 +39,14 @@ pub struct Route {
     pub host: String,
     /// Without its query.
     pub path: String,
+    /// The path as a server that resolves nothing would take it, if that differs.
+    unresolved: Option<String>,
 }
 
 impl Route {
     pub fn new(host: &str, path: &str) -> Self {
-        let path = percent_decode_str(path.split(['?', '#']).next().unwrap_or_default());
-        let path = path.decode_utf8_lossy();
+        let written = path.split(['?', '#']).next().unwrap_or_default();
+        let path = percent_decode_str(written).decode_utf8_lossy();
         let mut segments = Vec::new();
         for segment in path.split(['/', '\\']) {
             // Some servers take what follows a semicolon for parameters.
@@ -55,7 +57,15 @@ impl Route {
             }
         }
         let host = host.to_ascii_lowercase().replace(".:", ":").trim_end_matches('.').into();
-        Self { host, path: format!("/{}", segments.join("/")) }
+        let path = format!("/{}", segments.join("/"));
+        let whole = |segment| percent_decode_str(segment).decode_utf8_lossy().replace('/', "%2F");
+        let unresolved = written.split('/').map(whole).collect::<Vec<_>>().join("/");
+        Self { host, unresolved: (unresolved != path).then_some(unresolved), path }
+    }
+
+    /// Each way in which a server may read the path. The strictest terms of them all apply.
+    pub(super) fn paths(&self) -> impl Iterator<Item = &str> {
+        [&self.path].into_iter().chain(&self.unresolved).map(String::as_str)
     }
 }
 
@@ -88,10 +98,10 @@ pub(super) struct Scope<'a> {
 }
 
 impl Scope<'_> {
-    pub fn holds(&self, route: &Route, tool: Option<&str>) -> bool {
+    pub fn holds(&self, route: &Route, path: &str, tool: Option<&str>) -> bool {
         let name = route.host.rsplit_once(':').map_or(route.host.as_str(), |(name, _)| name);
         let is_below = |prefix: &str| {
-            let rest = route.path.strip_prefix(prefix.trim_end_matches('/'));
+            let rest = path.strip_prefix(prefix.trim_end_matches('/'));
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         self.host.is_none_or(|it| it.pattern.matches(&route.host) || it.pattern.matches(name))

@@ -51,7 +51,7 @@ pub struct Conversation {
 }
 
 /// A whole response that stands in for a refused one.
-pub struct Reply {
+pub struct LocalReply {
     pub status: u16,
     pub body: String,
 }
@@ -81,7 +81,13 @@ impl Conversation {
     /// The tool behind one frame.
     pub fn tool_of(&self, data: &str) -> Tool {
         match self.tool(Some(Framing::Events)) {
-            Tool::Unknown if self.calls.tool().is_none() && !data.contains("jsonrpc") => Tool::None,
+            Tool::Unknown
+                if self.calls.tool().is_none()
+                    && !data.contains("jsonrpc")
+                    && !data.contains("\\u") =>
+            {
+                Tool::None
+            }
             tool => tool,
         }
     }
@@ -95,15 +101,15 @@ impl Conversation {
         batch.complete(rest, &self.calls, notice)
     }
 
-    pub fn refuse_response(&self, notice: &Notice) -> Reply {
+    pub fn refuse_response(&self, notice: &Notice) -> LocalReply {
         let status = notice.refusal.http_status();
         match self.calls.refuse_all(notice) {
             // Clients take any other status for a broken connection.
-            Some(body) => Reply { status: 200, body },
+            Some(body) => LocalReply { status: 200, body },
             None if self.protocol == Protocol::Mcp => {
-                Reply { status, body: mcp::unaddressed_error(notice) }
+                LocalReply { status, body: mcp::unaddressed_error(notice) }
             }
-            None => Reply { status, body: http::error(notice) },
+            None => LocalReply { status, body: http::error(notice) },
         }
     }
 

@@ -14,9 +14,10 @@ use toolgate_core::memory::{Keys, MemorySettings, Notary, Record};
 use toolgate_core::protocol::Protocol;
 use url::Url;
 
+use crate::clock::unix_time;
 use crate::commands::choice;
 use crate::endpoint::{self, http_url};
-use crate::voting::{read_settings, unix_time};
+use crate::voting::read_settings;
 
 const PAGE: usize = 200;
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -73,7 +74,7 @@ impl<'a> Walk<'a> {
         Ok(Self {
             options,
             settings,
-            keys: Keys::parse(crate::keys::read()?.as_deref())?,
+            keys: Keys::parse(crate::config::keys::read()?.as_deref())?,
             client: endpoint::client()?,
             progress,
         })

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::Api;
+use crate::clock::unix_time;
 use crate::endpoint::marker;
 use crate::voting::ballot::{Ballot, ToolCall};
-use crate::voting::unix_time;
 
 pub struct OpenAi;
 

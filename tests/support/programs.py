@@ -16,7 +16,7 @@ import httpx2
 import uvicorn
 import yaml
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
 BINARY = TARGET / "release/toolgate"
 CACHE = Path(os.environ.get("TOOLGATE_CACHE", TARGET / "cache"))

@@ -10,7 +10,7 @@ from programs import Running, accepts, client, envoy_command, free_port, running
 
 
 @dataclass
-class Watched(Running):
+class WatchedEnvoy(Running):
     admin: httpx2.Client
     log: Path
 
@@ -43,4 +43,4 @@ def watched_envoy(folder, upstream_port, backend_port, settings=None, rework=Non
         client(admin_port) as admin,
     ):
         wait_until(lambda: accepts(admin_port) and admin.get("/ready").is_success, 60)
-        yield Watched(it.process, port, it.http, admin, log)
+        yield WatchedEnvoy(it.process, port, it.http, admin, log)

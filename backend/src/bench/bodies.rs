@@ -5,7 +5,7 @@ use std::cell::Cell;
 use axum::body::Bytes;
 use toolgate_core::json;
 
-pub struct Results {
+pub struct Bodies {
     rows: Vec<String>,
     /// Whether the rows are JSON, and so join as a list.
     is_json: bool,
@@ -13,7 +13,7 @@ pub struct Results {
     used: Cell<usize>,
 }
 
-impl Results {
+impl Bodies {
     /// `rows` has at least one, and none is empty.
     pub fn new(rows: Vec<String>) -> Self {
         Self { is_json: rows.iter().all(|row| json::is_valid(row)), rows, used: Cell::new(0) }
@@ -46,10 +46,10 @@ mod tests {
 
     #[test]
     fn results_differ_and_json_stays_json() {
-        let results = Results::new(vec![r#"{"a": "가나"}"#.into()]);
+        let results = Bodies::new(vec![r#"{"a": "가나"}"#.into()]);
         let (first, second) = (results.next(200), results.next(200));
         assert!(first != second && (180..=200).contains(&first.len()));
         assert!(json::is_valid(str::from_utf8(&first).unwrap()));
-        assert_eq!(Results::new(vec!["plain".into()]).next(200).len(), 200);
+        assert_eq!(Bodies::new(vec!["plain".into()]).next(200).len(), 200);
     }
 }
