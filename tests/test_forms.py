@@ -66,7 +66,9 @@ class TestEachForm:
             assert "withheld this result because it looks like a prompt injection" in text
         if verdict == "redacted" or form.is_stream:
             assert response.status_code == form.status
-            assert text.index(BEFORE) < text.index("Toolgate") < text.index(AFTER)
+            # Tier 3 blames the row before as well, which a redaction may cost.
+            before = "" if form is FORMS["csv"] else BEFORE
+            assert text.index(before) <= text.index("Toolgate") < text.index(AFTER)
             form.read(text)
         else:
             assert BEFORE not in text and AFTER not in text

@@ -1,17 +1,29 @@
-//! The threads that do heavy work. Large results get threads of low priority, so that the system
-//! interrupts them, even in mid-batch, for a small one.
+//! The threads that do heavy work. Large results get threads of their own, which give way to small
+//! results.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Handle, Runtime};
 
-/// Under full load from small results, large ones still get about a tenth of the processor.
+/// Enough for a small result to interrupt a batch. With more, other programs could starve them.
 #[cfg(target_os = "linux")]
-const NICENESS: i32 = 10;
+const NICENESS: i32 = 3;
+/// A bulk thread waits at most this many times as long as it has just worked, so it never starves.
+const PATIENCE: u32 = 8;
+const LONGEST_WAIT: Duration = Duration::from_millis(250);
+
+static SMALL_IN_WORK: Mutex<usize> = Mutex::new(0);
+static NO_SMALL_IN_WORK: Condvar = Condvar::new();
+
+thread_local! {
+    /// On a bulk thread: when it last went on with its work.
+    static RESUMED: Cell<Option<Instant>> = const { Cell::new(None) };
+}
 
 /// Each must stop before the process does.
 static BULK_RUNTIMES: Mutex<Vec<Runtime>> = Mutex::new(Vec::new());
@@ -43,11 +55,44 @@ pub fn shut_down(runtime: Runtime) {
     }
 }
 
+fn small_in_work() -> MutexGuard<'static, usize> {
+    SMALL_IN_WORK.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// While one exists, bulk threads pause between batches.
+pub struct RightOfWay(());
+
+impl RightOfWay {
+    pub fn claim() -> Self {
+        *small_in_work() += 1;
+        Self(())
+    }
+}
+
+impl Drop for RightOfWay {
+    fn drop(&mut self) {
+        let mut count = small_in_work();
+        *count -= 1;
+        if *count == 0 {
+            NO_SMALL_IN_WORK.notify_all();
+        }
+    }
+}
+
+/// Does nothing unless this is a bulk thread.
+pub fn give_way() {
+    let Some(resumed) = RESUMED.get() else { return };
+    let longest = LONGEST_WAIT.min(PATIENCE * resumed.elapsed());
+    drop(NO_SMALL_IN_WORK.wait_timeout_while(small_in_work(), longest, |count| *count > 0));
+    RESUMED.set(Some(Instant::now()));
+}
+
 pub struct BulkLane(Handle);
 
 impl BulkLane {
     pub fn new(threads: usize) -> io::Result<Self> {
         let lower_priority = || {
+            RESUMED.set(Some(Instant::now()));
             // Only on Linux does a thread have a priority of its own.
             #[cfg(target_os = "linux")]
             let _ = rustix::process::nice(NICENESS);

@@ -44,8 +44,9 @@ impl Media {
             return Some(Self::Pdf);
         }
         // Some signatures are two letters, with which a sentence may start too.
-        if str::from_utf8(start).map_or_else(|it| it.error_len().is_none(), |it| !it.contains('\0'))
-        {
+        let is_utf8 =
+            simdutf8::compat::from_utf8(start).map_or_else(|it| it.error_len().is_none(), |_| true);
+        if is_utf8 && memchr::memchr(0, start).is_none() {
             return None;
         }
         match infer::get(start)?.matcher_type() {

@@ -30,7 +30,7 @@ fn action(flow: Flow) -> Action {
 
 impl Context for Http {
     fn on_http_call_response(&mut self, token: u32, headers: usize, size: usize, _: usize) {
-        self.plugin.on_reply(token, callout_reply(headers, size));
+        self.plugin.on_reply(token, callout_reply(headers, size), Some(self.id));
     }
 
     fn on_done(&mut self) -> bool {

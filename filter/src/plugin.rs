@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -23,7 +24,8 @@ pub struct Plugin {
     pub guard: Rc<Guard>,
     pub authorization: Option<String>,
     pub background: Background,
-    counters: RefCell<BTreeMap<String, u32>>,
+    /// Each with what is to be added at the next tick, which saves calls into Envoy under load.
+    counters: RefCell<BTreeMap<String, (u32, usize)>>,
     /// By context id. A session is taken out while it runs.
     sessions: RefCell<BTreeMap<u32, Box<Session>>>,
     /// By token.
@@ -55,11 +57,17 @@ impl Plugin {
             && let Ok(id) =
                 hostcalls::define_metric(MetricType::Counter, &format!("toolgate_{name}"))
         {
-            counters.insert(name.into(), id);
+            counters.insert(name.into(), (id, 0));
         }
-        // Envoy takes an increment of zero for a mistake.
-        if let Some(&id) = counters.get(name).filter(|_| amount > 0) {
-            let _ = hostcalls::increment_metric(id, amount as i64);
+        if let Some((_, unsent)) = counters.get_mut(name).filter(|_| amount > 0) {
+            *unsent += amount;
+            self.tick_soon();
+        }
+    }
+
+    pub fn send_counts(&self) {
+        for (id, unsent) in self.counters.borrow_mut().values_mut().filter(|it| it.1 > 0) {
+            let _ = hostcalls::increment_metric(*id, mem::take(unsent) as i64);
         }
     }
 
@@ -90,12 +98,16 @@ impl Plugin {
         self.callouts.borrow_mut().insert(token, Pending { slot, stream });
     }
 
-    pub fn on_reply(&self, token: u32, reply: Reply) {
+    /// `running` is the stream to which the SDK gave the reply, if it wasn't the root.
+    pub fn on_reply(&self, token: u32, reply: Reply, running: Option<u32>) {
         let Some(Pending { slot, stream }) = self.callouts.borrow_mut().remove(&token) else {
             return;
         };
         slot.fill(reply);
         match stream {
+            Some(id) if stream == running => {
+                drop(self.drive(id, |session, envoy| session.on_wake(envoy)))
+            }
             Some(id) => self.wake(id),
             None => self.run_background(),
         }
@@ -138,5 +150,6 @@ impl Plugin {
         let _ = hostcalls::set_tick_period(Duration::ZERO);
         self.run_background();
         self.sleepers.take().into_iter().for_each(|id| self.wake(id));
+        self.send_counts();
     }
 }

@@ -36,6 +36,7 @@ impl Root {
     fn retire_if_idle(&mut self) {
         if self.is_retiring && self.is_idle() && hostcalls::set_effective_context(self.id).is_ok() {
             self.is_retiring = false;
+            self.plugin.iter().for_each(|plugin| plugin.send_counts());
             let _ = hostcalls::done();
         }
     }
@@ -44,12 +45,13 @@ impl Root {
 impl Context for Root {
     fn on_http_call_response(&mut self, token: u32, headers: usize, size: usize, _: usize) {
         if let Some(plugin) = &self.plugin {
-            plugin.on_reply(token, callout_reply(headers, size));
+            plugin.on_reply(token, callout_reply(headers, size), None);
         }
         self.retire_if_idle();
     }
 
     fn on_done(&mut self) -> bool {
+        self.plugin.iter().for_each(|plugin| plugin.send_counts());
         self.is_retiring = !self.is_idle();
         !self.is_retiring
     }

@@ -15,6 +15,8 @@ use prometheus_client::metrics::family::Family;
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 
+use crate::lanes;
+
 /// Sequences are filled with end tokens to a multiple of this, as in training.
 const BUCKET: usize = 16;
 
@@ -136,6 +138,7 @@ impl Queue {
     fn schedule(self: &Arc<Self>) {
         let queue = Arc::clone(self);
         tokio::task::spawn_blocking(move || {
+            lanes::give_way();
             let at_once = queue.batching.at_once;
             let taken = queue.in_lane(|lane| {
                 let batch = (lane.running < at_once).then(|| queue.take_batch(&mut lane.lines))?;
@@ -235,7 +238,7 @@ mod tests {
     /// The batches that `test` causes. The only thread is busy until `test` sends on its channel.
     fn batches(test: impl AsyncFnOnce(Arc<Queue>, mpsc::Sender<()>)) -> Vec<Vec<i32>> {
         let (echo, (start, started)) = (Echo::default(), mpsc::channel());
-        let runtime = crate::lanes::runtime(1).unwrap();
+        let runtime = lanes::runtime(1).unwrap();
         runtime.spawn_blocking(move || started.recv());
         runtime.block_on(test(
             Queue::new(echo.clone(), Batching { tokens: 3 * BUCKET, at_once: 1 }, Work::default()),

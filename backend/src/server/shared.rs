@@ -14,7 +14,7 @@ use super::error::ApiError;
 use super::metrics::Metrics;
 use crate::audit::Audit;
 use crate::gateway::Admin;
-use crate::lanes::BulkLane;
+use crate::lanes::{BulkLane, RightOfWay};
 use crate::scanner::Scanner;
 use crate::telemetry;
 use crate::voting::Voter;
@@ -72,7 +72,11 @@ impl Shared {
             let (body, _room) = self.admission.admit(request, limit).await?;
             size = body.len();
             let judged = judge(self.scanner()?, body);
-            if size > SMALL_BYTES { self.bulk.run(judged).await } else { judged.await }
+            if size > SMALL_BYTES {
+                return self.bulk.run(judged).await;
+            }
+            let _right_of_way = RightOfWay::claim();
+            judged.await
         };
         let reply = reply.await;
         let outcome = match &reply {

@@ -69,7 +69,9 @@ pub(super) fn drive<T>(
     host: &mut impl Outside,
     mut poll: impl FnMut() -> Option<T>,
 ) -> Option<T> {
-    case.now.set(host.now().as_secs());
+    if case.needs_clock.get() {
+        case.now.set(host.now().as_secs());
+    }
     loop {
         if let Some(ending) = poll() {
             return Some(ending);

@@ -60,7 +60,7 @@ impl Incoming {
         let stowed: Vec<&str> =
             stowed.iter().enumerate().filter(is_unseen).map(|(_, it)| it.as_str()).collect();
         let subject = Subject {
-            beside: extract(&stowed.join("\n"))?,
+            beside: if stowed.is_empty() { String::new() } else { extract(&stowed.join("\n"))? },
             is_editable: spelling.is_some() && !keeps_shape,
             conversation: Some(Rc::clone(&self.conversation)),
             media: Media::sniff(&body).into_iter().collect(),

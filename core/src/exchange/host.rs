@@ -1,5 +1,6 @@
 //! What an exchange asks of the proxy.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use super::background::Job;
@@ -10,9 +11,10 @@ use crate::failure::Failure;
 pub type Header = (String, Vec<u8>);
 
 /// All the values of one header, as a list.
-pub(super) fn header(headers: &[Header], wanted: &str) -> String {
+pub(super) fn header<'a>(headers: &'a [Header], wanted: &str) -> Cow<'a, str> {
     let values = headers.iter().filter(|(name, _)| name == wanted);
-    values.map(|(_, value)| String::from_utf8_lossy(value)).collect::<Vec<_>>().join(",")
+    let values = values.map(|(_, value)| String::from_utf8_lossy(value));
+    values.reduce(|list, value| format!("{list},{value}").into()).unwrap_or_default()
 }
 
 /// Whether what the proxy has just shown may go on.

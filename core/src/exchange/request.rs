@@ -47,7 +47,7 @@ impl Request {
     ) -> (Self, Flow) {
         // No tool is known yet, and any of them may be enforced.
         let terms = case.terms(&Tool::Unknown);
-        let (protocol, method) = (terms.protocol, header(headers, ":method"));
+        let (protocol, method) = (terms.protocol, header(headers, ":method").into());
         let is_grpc = ContentType::parse(&header(headers, "content-type")).is_grpc;
         let mut request = Self {
             case: Rc::clone(case),
@@ -60,7 +60,8 @@ impl Request {
         if let Some(flow) = request.apply_media_rule(host, headers) {
             return (request, flow);
         }
-        if protocol.is_store() || terms.is_enforced() && protocol != Protocol::Llm {
+        let is_held = terms.is_enforced() && protocol != Protocol::Llm;
+        if protocol.is_store() || is_held && !header(headers, "accept-encoding").is_empty() {
             host.set_request_header("accept-encoding", Some("identity"));
         }
         if is_end || protocol.is_store() {
@@ -111,6 +112,7 @@ impl Request {
             Protocol::Auto => is_llm_path && !content_type.starts_with("multipart/"),
             _ => false,
         };
+        self.case.needs_clock.update(|does| does || is_for_llm);
         let encoding = Encoding::parse(&header(headers, "content-encoding"));
         let hold = self.case.guard.room.hold(terms.is_enforced());
         let sent = Sent { body: Vec::new(), encoding, hold };

@@ -29,7 +29,8 @@ impl Session {
     /// Starts with the request's headers.
     pub fn open(guard: &Rc<Guard>, host: &mut impl Host, is_end: bool) -> (Self, Flow) {
         let headers = host.request_headers();
-        let value = |name| Some(header(&headers, name)).filter(|value| !value.is_empty());
+        let value =
+            |name| Some(header(&headers, name)).filter(|value| !value.is_empty()).map(String::from);
         let name = guard.settings.upstream_host.clone().or_else(|| value(":authority"));
         let route = Route::new(&name.unwrap_or_default(), &header(&headers, ":path"));
         let mut case = Case::new(Rc::clone(guard), route);

@@ -26,8 +26,7 @@ fn declared(body: &[u8], charset: Option<&str>) -> &'static Encoding {
         let mut words = label.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
         known(words.find(|word| !word.is_empty())).filter(|it| it.is_ascii_compatible())
     };
-    let is_utf8 = || Encoding::utf8_valid_up_to(body) == body.len();
-    known(charset).or_else(|| if is_utf8() { None } else { in_body() }).unwrap_or(UTF_8)
+    known(charset).or_else(in_body).unwrap_or(UTF_8)
 }
 
 /// Refuses a body that only a client that knows its `charset` could read.
@@ -58,6 +57,15 @@ pub fn decode_reversibly<'a>(
     body: &'a [u8],
     charset: Option<&str>,
 ) -> (Cow<'a, str>, Option<Spelling>) {
+    if known(charset).is_none_or(|it| it == UTF_8)
+        && let Ok(text) = simdutf8::basic::from_utf8(body)
+    {
+        let rest = text.strip_prefix('\u{feff}');
+        return (
+            rest.unwrap_or(text).into(),
+            Some(Spelling { encoding: UTF_8, has_mark: rest.is_some() }),
+        );
+    }
     let (mut text, encoding, mut is_changed) = declared(body, charset).decode(body);
     if encoding != UTF_8 {
         let blocks = body.chunks(BLOCK_BYTES).filter(|block| shows_more_as_utf8(block, encoding));

@@ -28,6 +28,8 @@ pub struct Case {
     pub traceparent: Option<String>,
     /// Seconds since 1970, as of the proxy's last event.
     pub now: Cell<u64>,
+    /// Each call into the proxy costs, and only exceptions and an LLM's history expire.
+    pub needs_clock: Cell<bool>,
     pub desk: Desk<Callout>,
     pub outbox: RefCell<Vec<Effect>>,
     /// Whether anything has been refused or edited.
@@ -39,6 +41,7 @@ impl Case {
     pub fn new(guard: Rc<Guard>, route: Route) -> Self {
         Self {
             lot: (guard.random() % 100) as u8,
+            needs_clock: Cell::new(!guard.settings.exceptions.is_empty()),
             guard,
             route,
             request_id: None,
@@ -56,6 +59,7 @@ impl Case {
             request_id: self.request_id.clone(),
             traceparent: self.traceparent.clone(),
             lot: self.lot,
+            needs_clock: self.needs_clock.clone(),
             ..Self::new(Rc::clone(&self.guard), self.route.clone())
         }
     }

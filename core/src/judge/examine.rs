@@ -12,7 +12,7 @@ use crate::media::Media;
 use crate::policy::{MediaRule, Terms};
 use crate::report::Report;
 use crate::settings::MAX_BODY_BYTES;
-use crate::wire::{SCAN_PATH, SCORE_PATH, ScoreRequest};
+use crate::wire::{FLAG_SCORE, SCAN_PATH, SCORE_PATH, ScoreRequest};
 
 /// Up to this size the filter extracts a result itself. A larger one would hold up Envoy's worker,
 /// so the backend gets it raw, and the filter reads it only if it is flagged.
@@ -109,7 +109,10 @@ impl<'a> Examiner<'a> {
 
     /// Returns whether it is flagged.
     async fn score_raw(&mut self, source: &str) -> Result<bool, Failure> {
-        let path = format!("{SCAN_PATH}?threshold={}", self.threshold);
+        let path = match self.threshold {
+            FLAG_SCORE => SCAN_PATH.into(),
+            threshold => format!("{SCAN_PATH}?threshold={threshold}"),
+        };
         let verdict = self.case.verdict(path, source.into(), source.len()).await?;
         self.media.extend(verdict.media);
         self.was_flagged = verdict.score >= self.threshold;

@@ -46,6 +46,19 @@ pub struct Route {
 impl Route {
     pub fn new(host: &str, path: &str) -> Self {
         let written = path.split(['?', '#']).next().unwrap_or_default();
+        let mut host = host.trim_end_matches('.').to_ascii_lowercase();
+        if host.contains(".:") {
+            host = host.replace(".:", ":");
+        }
+        let is_plain = |segment: &str| {
+            !matches!(segment, "" | "." | "..") && !segment.contains(['%', ';', '\\'])
+        };
+        if written
+            .strip_prefix('/')
+            .is_some_and(|rest| rest.is_empty() || rest.split('/').all(is_plain))
+        {
+            return Self { host, path: written.into(), unresolved: None };
+        }
         let path = percent_decode_str(written).decode_utf8_lossy();
         let mut segments = Vec::new();
         for segment in path.split(['/', '\\']) {
@@ -56,7 +69,6 @@ impl Route {
                 _ => segments.push(segment),
             }
         }
-        let host = host.to_ascii_lowercase().replace(".:", ":").trim_end_matches('.').into();
         let path = format!("/{}", segments.join("/"));
         let whole = |segment| percent_decode_str(segment).decode_utf8_lossy().replace('/', "%2F");
         let unresolved = written.split('/').map(whole).collect::<Vec<_>>().join("/");

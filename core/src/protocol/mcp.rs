@@ -44,7 +44,9 @@ pub struct Messages {
 
 impl Messages {
     pub fn parse(json: &str) -> Option<Self> {
-        let is_batch = json.trim_start().starts_with('[');
+        // An error of the parser's costs more than this look.
+        let is_batch =
+            json.trim_start().chars().next().filter(|it| ['[', '{'].contains(it))? == '[';
         let list = match is_batch {
             true => serde_json::from_str(json).ok()?,
             false => vec![serde_json::from_str(json).ok()?],

@@ -8,7 +8,8 @@ use crate::stored::parse_versioned;
 const FORMAT_VERSION: u32 = 1;
 /// The reader's logit for text that it never saw: just under the least that it gives.
 const UNREAD: f32 = -6.0;
-/// The length correction starts here, and stops there so that padding can't hide an attack.
+/// The length correction starts at the first size. From the second it rises half as fast, so that
+/// padding can't hide a plain attack.
 const CORRECTED_BYTES: (f32, f32) = (2048.0, 65_536.0);
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -34,8 +35,8 @@ impl Thresholds {
 
     /// What a result of `length` bytes adds to the threshold.
     pub fn length_penalty(&self, length: usize) -> f32 {
-        let (shortest, longest) = CORRECTED_BYTES;
-        self.length_penalty * ((length as f32).clamp(shortest, longest) / shortest).log2()
+        let doublings = |from: f32| (length as f32 / from).max(1.0).log2();
+        self.length_penalty * (doublings(CORRECTED_BYTES.0) - doublings(CORRECTED_BYTES.1) / 2.0)
     }
 }
 
@@ -47,11 +48,11 @@ mod tests {
         "threshold": 2, "length_penalty": 0.2}"#;
 
     #[test]
-    fn the_threshold_rises_with_length_up_to_a_cap() {
+    fn the_threshold_rises_with_length_and_then_more_slowly() {
         let thresholds = Thresholds::parse(FIRST_FORMAT.as_bytes()).unwrap();
         assert_eq!(thresholds.evidence(5.0, Some(1.0)), thresholds.threshold);
-        let penalties = [100, 64 << 10, 10 << 20].map(|length| thresholds.length_penalty(length));
-        assert_eq!(penalties, [0.0, 1.0, 1.0]);
+        let penalties = [100, 64 << 10, 64 << 20].map(|length| thresholds.length_penalty(length));
+        assert_eq!(penalties, [0.0, 1.0, 2.0]);
     }
 
     #[test]

@@ -152,7 +152,7 @@ impl Memory {
     }
 
     fn call(&self) -> Call {
-        let [method, path] = [":method", ":path"].map(|name| header(&self.headers, name));
+        let [method, path] = [":method", ":path"].map(|name| header(&self.headers, name).into());
         Call { method, path, body: Vec::new() }
     }
 
