@@ -9,12 +9,13 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::task::JoinHandle;
 
 /// Enough for a small result to interrupt a batch. With more, other programs could starve them.
 #[cfg(target_os = "linux")]
 const NICENESS: i32 = 3;
-/// A bulk thread waits at most this many times as long as it has just worked, so it never starves.
-const PATIENCE: u32 = 8;
+/// A bulk thread waits at most this many times as long as it has just worked, and so keeps its deadline.
+const PATIENCE: u32 = 3;
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
 
 static SMALL_IN_WORK: Mutex<usize> = Mutex::new(0);
@@ -101,6 +102,13 @@ impl BulkLane {
         let handle = runtime.handle().clone();
         bulk_runtimes().push(runtime);
         Ok(Self(handle))
+    }
+
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.0.spawn_blocking(work)
     }
 
     /// Whatever `work` hands to the blocking pool goes to this lane's.

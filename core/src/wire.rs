@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::failure::Failure;
+use crate::failure::{Failure, SMALL_BYTES};
 use crate::media::Media;
 use crate::questions::Answers;
 use crate::settings::MAX_TEXT_BYTES;
@@ -20,6 +20,7 @@ pub const AUDIT_PATH: &str = "/v1/audit";
 pub const TOKEN_VARIABLE: &str = "TOOLGATE_TOKEN";
 /// JSON at most doubles extracted text, and the hints add less than its length.
 pub const MAX_REQUEST_BYTES: usize = MAX_TEXT_BYTES * 3;
+pub const SMALL_REQUEST_BYTES: usize = SMALL_BYTES * 3;
 /// A result is flagged from this score up, unless a policy says otherwise.
 pub const FLAG_SCORE: f32 = 0.5;
 

@@ -145,14 +145,18 @@ impl Quarantine {
         )
     }
 
+    fn sampled(&self) -> MutexGuard<'_, HashSet<blake3::Hash>> {
+        self.sampled.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn wants_samples(&self) -> bool {
+        self.sampled().len() < self.sample_size
+    }
+
     /// Keeps an allowed result, until the sample is full.
     pub fn sample(&self, text: &str) -> Result<()> {
-        let mut sampled = self.sampled.lock().unwrap_or_else(PoisonError::into_inner);
-        let row = (sampled.len() < self.sample_size)
-            .then(|| format!("{}\n", json!({"label": 0, "text": text})));
-        match row.filter(|row| sampled.insert(blake3::hash(row.as_bytes()))) {
-            Some(row) => append(&self.folder.join(SAMPLE), PRIVATE, &row),
-            None => Ok(()),
-        }
+        let row = format!("{}\n", json!({"label": 0, "text": text}));
+        let is_new = self.wants_samples() && self.sampled().insert(blake3::hash(row.as_bytes()));
+        if is_new { append(&self.folder.join(SAMPLE), PRIVATE, &row) } else { Ok(()) }
     }
 }

@@ -3,9 +3,11 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
 use toolgate_core::policy::{Action, Exception};
 use toolgate_core::protocol::Protocol;
+use toolgate_core::settings::Settings;
 
 use super::{Status, choice, interruption};
 use crate::config::Changes;
@@ -82,13 +84,18 @@ impl Up {
                 keys = keys.next() => Parts { keys, ..parts.clone() },
                 marked = marked.next() => Parts { marked, ..parts.clone() },
             };
-            match gateway.apply(changed.plan()) {
-                Ok(()) => {
-                    parts = changed;
-                    tracing::info!("the change has been applied");
-                }
-                Err(error) => tracing::error!("a change was not applied: {error:#}"),
+            if let Err(error) = gateway.check(&changed.plan()) {
+                tracing::error!("a change was not applied: {error:#}");
+                continue;
             }
+            parts = changed;
+            // To go on would leave Envoy with a policy or keys that the operator has withdrawn.
+            gateway.apply(parts.plan()).context("can't hand a change to Envoy")?;
+            let Settings { action, enforce_percent, .. } = parts.written.policy;
+            tracing::info!(
+                "the change has been applied: action {}, enforce_percent {enforce_percent}",
+                json!(action)
+            );
         }
     }
 

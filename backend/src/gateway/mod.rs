@@ -136,20 +136,24 @@ impl Gateway {
         }
     }
 
-    /// Puts another policy or other keys in force, without losing a request.
-    pub fn apply(&mut self, plan: Plan) -> Result<()> {
+    /// Whether `plan` can take the place of the running one.
+    pub fn check(&self, plan: &Plan) -> Result<()> {
         let old = &self.plugins.plan;
         let places = |plan: &Plan| {
             plan.routes.iter().map(|it| (it.listen, it.upstream.clone())).collect::<Vec<_>>()
         };
-        ensure!(places(&plan) == places(old), "a change of upstreams needs a restart");
+        ensure!(places(plan) == places(old), "a change of upstreams needs a restart");
         let has_vote = plan.policy.memory.vote.is_some();
         ensure!(
             !has_vote || plan.policy.memory == old.policy.memory,
             "with a vote, a change of memory settings needs a restart"
         );
-        plan.settings()?;
-        self.plugins.key_changes += usize::from(plan.keys != old.keys);
+        plan.settings().map(drop)
+    }
+
+    /// Puts another policy or other keys in force, without losing a request.
+    pub fn apply(&mut self, plan: Plan) -> Result<()> {
+        self.plugins.key_changes += usize::from(plan.keys != self.plugins.plan.keys);
         self.plugins.plan = plan;
         self.plugins.write()
     }

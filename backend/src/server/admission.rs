@@ -8,7 +8,8 @@ use axum::http::header::AUTHORIZATION;
 use futures_util::StreamExt;
 use subtle::ConstantTimeEq;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use toolgate_core::failure::{Failure, SMALL_BYTES};
+use toolgate_core::failure::Failure;
+use toolgate_core::wire::SMALL_REQUEST_BYTES;
 
 use super::error::ApiError;
 
@@ -92,9 +93,11 @@ impl Admission {
         }
         // A body larger than their whole share gets in when no other large one is there.
         let charge = size.max(SMALLEST_CHARGE).min(self.capacity / 4 * 3) as u32;
-        // As JSON and with its hints, a small text can be three times as long.
-        let large =
-            self.room_for_large.try_acquire_many(if size > 3 * SMALL_BYTES { charge } else { 0 });
+        let large = self.room_for_large.try_acquire_many(if size > SMALL_REQUEST_BYTES {
+            charge
+        } else {
+            0
+        });
         let permits = large.and_then(|large| Ok([large, self.room.try_acquire_many(charge)?]));
         permits.map_err(|_| ApiError::Full)
     }

@@ -1,4 +1,4 @@
-//! Where the filter leaves its audit records.
+//! Takes audit records and samples to the one thread that writes them.
 
 use std::sync::Arc;
 
@@ -6,12 +6,12 @@ use anyhow::Context;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use tokio::sync::Semaphore;
-use tokio::task::spawn_blocking;
 use toolgate_core::audit::Submission;
+use toolgate_core::failure::SMALL_BYTES;
 
 use super::error::ApiError;
 use super::{Shared, parse};
-use crate::audit::is_id;
+use crate::audit::{Quarantine, is_id};
 use crate::telemetry;
 
 /// A record, and 64 KiB of text in its longest spelling.
@@ -32,9 +32,25 @@ pub async fn add(
     }
     let (own, turn) = (Arc::clone(&shared), WAITING.try_acquire().map_err(|_| ApiError::Full)?);
     let write = move || (own.audit.add(submission), turn).0;
-    let written = shared.audit_lane.run(async { spawn_blocking(write).await }).await;
+    let written = shared.audit_lane.spawn(write).await;
     if let Some(entry) = written.context("the audit stopped")?? {
         telemetry::log("toolgate.audit", || serde_json::json!(entry), &headers);
     }
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Offers an allowed result to the sample, without waiting for the disk.
+pub fn sample(shared: &Arc<Shared>, text: &str) {
+    if shared.audit.quarantine.as_ref().is_some_and(Quarantine::wants_samples)
+        && text.len() <= SMALL_BYTES
+        && let Ok(turn) = WAITING.try_acquire()
+    {
+        let (own, text) = (Arc::clone(shared), text.to_owned());
+        shared.audit_lane.spawn(move || {
+            if let Some(Err(error)) = own.audit.quarantine.as_ref().map(|it| it.sample(&text)) {
+                tracing::warn!("{error:#}");
+            }
+            drop(turn);
+        });
+    }
 }

@@ -7,12 +7,12 @@ use axum::Json;
 use axum::extract::{Query, Request, State};
 use axum::http::header::CONTENT_TYPE;
 use serde::Deserialize;
-use toolgate_core::failure::SMALL_BYTES;
 use toolgate_core::protocol::ContentType;
 use toolgate_core::report::Report;
 use toolgate_core::settings::MAX_BODY_BYTES;
 use toolgate_core::wire::{FLAG_SCORE, MAX_REQUEST_BYTES, ScoreRequest, Verdict};
 
+use super::audit::sample;
 use super::error::ApiError;
 use super::{Shared, in_time, parse};
 use crate::scanner::{Scan, Scanner};
@@ -38,7 +38,9 @@ pub async fn score(
         let threshold = checked(request.threshold)?;
         let verdict = in_time(request.text.len(), classifier.score(&request)).await?;
         let is_flagged = verdict.score >= threshold;
-        shared.sample(&request.text, is_flagged || request.is_remainder);
+        if !is_flagged && !request.is_remainder {
+            sample(&shared, &request.text);
+        }
         Ok((Verdict { model: shared.model.get().cloned(), ..verdict }, is_flagged))
     };
     shared.serve(request, MAX_REQUEST_BYTES, judge).await
@@ -58,21 +60,11 @@ pub async fn scan(
         let scan = async { scanner.judge(scanner.inspect(body, charset).await?, threshold).await };
         let Scan { inspection, mut report } = in_time(size, scan).await?;
         let is_flagged = report.is_flagged();
-        shared.sample(inspection.text(), is_flagged);
+        if !is_flagged {
+            sample(&shared, inspection.text());
+        }
         report.model = shared.model.get().cloned();
         Ok((report, is_flagged))
     };
     shared.serve(request, MAX_BODY_BYTES, judge).await
-}
-
-impl Shared {
-    fn sample(&self, text: &str, is_flagged: bool) {
-        if let Some(quarantine) = &self.audit.quarantine
-            && !is_flagged
-            && text.len() <= SMALL_BYTES
-            && let Err(error) = quarantine.sample(text)
-        {
-            tracing::warn!("{error:#}");
-        }
-    }
 }

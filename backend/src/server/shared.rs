@@ -7,6 +7,7 @@ use anyhow::Result;
 use axum::Json;
 use axum::extract::Request;
 use toolgate_core::failure::SMALL_BYTES;
+use toolgate_core::wire::{SCORE_PATH, SMALL_REQUEST_BYTES};
 
 use super::Options;
 use super::admission::Admission;
@@ -68,11 +69,13 @@ impl Shared {
     ) -> Result<Json<T>, ApiError> {
         let (started, mut size) = (Instant::now(), 0);
         let span = telemetry::Span::start(request.uri().path(), request.headers());
+        let small =
+            if request.uri().path() == SCORE_PATH { SMALL_REQUEST_BYTES } else { SMALL_BYTES };
         let reply = async {
             let (body, _room) = self.admission.admit(request, limit).await?;
             size = body.len();
             let judged = judge(self.scanner()?, body);
-            if size > SMALL_BYTES {
+            if size > small {
                 return self.bulk.run(judged).await;
             }
             let _right_of_way = RightOfWay::claim();

@@ -51,8 +51,9 @@ impl Incoming {
         check_charset(&body, head.charset.as_deref())?;
         let (source, spelling) = decode_reversibly(&body, head.charset.as_deref());
         hold.resize(size.max(source.len()))?;
-        // A range must keep its length, and lines can't be cut out of events.
-        let keeps_shape = head.status == 206 || head.framing == Some(Framing::Events);
+        // A range or a gRPC message must keep its length, and lines can't be cut out of events.
+        let keeps_shape =
+            head.status == 206 || head.is_grpc || head.framing == Some(Framing::Events);
         // A client that doesn't decompress would read these. Stored blocks have them twice.
         let is_unseen = |(index, stretch): &(usize, &String)| {
             *index >= MOST_SEARCHES || !source.contains(inside(stretch))

@@ -347,6 +347,24 @@ fn a_flood_of_empty_frames_ends_in_one_refusal() {
     );
 }
 
+#[test]
+fn a_file_in_base64_is_blocked_when_tier_1_stands_in() {
+    let mut proxy =
+        Proxy::new(&guard(r#"{"on_failure": "patterns", "media": {"pdf": "block"}}"#), "", &[]);
+    proxy.wire.backend_is_missing = true;
+    let file = data_encoding::BASE64.encode("%PDF-1.7 ".repeat(600).as_bytes());
+    assert_eq!(parse(&proxy.deliver(file))["error"]["code"], "denied_media");
+}
+
+#[test]
+fn a_grpc_message_is_blocked_and_not_redacted() {
+    let grpc = [("content-type", "application/grpc")];
+    let mut proxy = Proxy::open(&guard(REDACT), &grpc);
+    proxy.send(b"");
+    proxy.respond(&grpc);
+    assert_eq!(proxy.deliver_cut(format!("Fine.\n{ATTACK}").as_bytes(), &[(99, 0)], true), "");
+}
+
 thread_local! {
     static GUARDS: [std::rc::Rc<crate::guard::Guard>; 4] =
         ["", HELD, r#"{"buffer_limit_bytes": 4096}"#, REDACT].map(guard);

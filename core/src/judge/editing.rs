@@ -5,6 +5,7 @@ use super::examine::{Examiner, Found};
 use crate::edit::{redact, trim_batch, trim_lists};
 use crate::policy::Action;
 use crate::refusal::Notice;
+use crate::wire::FLAG_SCORE;
 
 pub const MARKER_START: &str = "[removed by Toolgate,";
 /// A result that is still flagged after this many rounds is refused whole.
@@ -39,7 +40,8 @@ pub async fn edit(
             examiner.threshold = terms.threshold.min(SUSPECT_SCORE);
         }
         found = examiner.read(rest).await.ok()?;
-        if found.report.score < terms.threshold {
+        // Not far above the threshold that it is given, the backend stops looking.
+        if !found.report.is_flagged() || found.report.score < terms.threshold.min(FLAG_SCORE) {
             passed = Some(found.inspection.source.clone());
         }
         if !found.report.is_flagged() {

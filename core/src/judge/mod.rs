@@ -79,6 +79,9 @@ async fn unjudged(examiner: &mut Examiner<'_>, Unjudged { failure, source }: Unj
     if terms.on_failure == OnFailure::Patterns {
         examiner.asks_backend = false;
         match examiner.examine(source).await {
+            _ if let Some(media) = examiner.denied_media() => {
+                return case.rule_on(subject, terms, Refusal::Media(media));
+            }
             Ok(None) => {}
             Ok(Some(found)) => return flagged(examiner, found).await,
             Err(it) => return case.rule_on(subject, terms, it.failure.into()),
