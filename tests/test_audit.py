@@ -9,6 +9,7 @@ import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from operating import call_tool, reference, soon, watched_upstream
+from programs import settled
 from samples import CLEAN, INJECTION, SECRET
 from upstream import Upstream
 
@@ -91,7 +92,7 @@ def test_a_result_that_could_not_be_read_is_recorded_too(gate, upstream):
 
 def test_each_refusal_has_one_record_and_is_counted(gate, upstream):
     paths = [upstream.will_send(it) for it in (INJECTION, CLEAN)]
-    before = gate.counters()
+    before = settled(gate.counters)
     with ThreadPoolExecutor(8) as pool:
         responses = list(pool.map(gate.http.get, paths * 20))
     ids = sorted(reference(it) for it in responses[::2])
@@ -101,7 +102,7 @@ def test_each_refusal_has_one_record_and_is_counted(gate, upstream):
 
     soon(lambda: len(recorded()) >= 20)
     assert recorded() == ids and len(set(ids)) == 20
-    after = gate.counters()
+    after = settled(gate.counters)
     expected = {"exchanges": 40, "allowed": 20, "prompt_injection": 20, "audit_lost": 0}
     grown = {it: after[f"toolgate_{it}"] - before[f"toolgate_{it}"] for it in expected}
     assert grown == expected

@@ -11,7 +11,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from programs import accepts, envoy_command, free_port, own_envoy, serve, up, wait_until
+from programs import accepts, envoy_command, free_port, own_envoy, serve, settled, up, wait_until
 from samples import CLEAN, INJECTION, SECRET, events, listing
 from upstream import Upstream
 from watched_envoy import watched_envoy
@@ -115,7 +115,7 @@ def ruled(upstream, pretend, tmp_path_factory):
 
 
 def will_answer(backend, body, status=200, audit=204):
-    for path in ["/v1/score", *(f"/v1/scan?threshold={it}" for it in (0.3, 0.5, 0.9))]:
+    for path in ["/v1/score", "/v1/scan", "/v1/scan?threshold=0.3", "/v1/scan?threshold=0.9"]:
         backend.will_send(body, status, path=path)
     backend.will_send("", audit, path="/v1/audit")
 
@@ -132,9 +132,9 @@ def fate(gate, upstream, route, body):
 @contextlib.contextmanager
 def counting(gate, **expected):
     """No other counter of results may move."""
-    before = Counter(gate.counters())
+    before = Counter(settled(gate.counters))
     yield
-    moved = Counter(gate.counters()) - before
+    moved = Counter(settled(gate.counters)) - before
     assert {k: n for k, n in moved.items() if not k.startswith(("exchanges", "audit"))} == expected
 
 

@@ -4,6 +4,7 @@ import contextlib
 import subprocess
 import sys
 import tempfile
+import time
 import zipfile
 from collections import Counter
 from dataclasses import dataclass, field
@@ -110,6 +111,8 @@ class Gate(Running):
     @contextlib.contextmanager
     def counting(self, **expected):
         """Checks how far these counters rise. What is only observed is counted late."""
+        # The counts of the request before reach Envoy on a 1 ms timer.
+        time.sleep(0.005)
         before = self.counters()
         yield
         rise = {}

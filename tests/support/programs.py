@@ -65,6 +65,15 @@ def wait_until(condition, seconds=500):
         time.sleep(0.02)
 
 
+def settled(read_counters):
+    """The filter hands its counts to Envoy on a timer, so they are read until they stand still."""
+    last = None
+    while (counters := read_counters()) != last:
+        last = counters
+        time.sleep(0.05)
+    return counters
+
+
 def client(port, **options):
     url = f"http://127.0.0.1:{port}"
     return httpx2.Client(base_url=url, timeout=400, trust_env=False, **options)
