@@ -13,7 +13,7 @@ import pytest
 from mcp import Client
 from mcp.server.mcpserver import MCPServer
 from operating import Watched, soon
-from programs import BINARY, ROOT, client, environment, free_port, running, serving
+from programs import BINARY, ROOT, client, environment, free_port, running, serving, settled
 from samples import CLEAN, INJECTION, leaks, listing
 from upstream import Upstream
 
@@ -146,7 +146,7 @@ async def observe_and_review(operator, agent, gate, review):
             press(review, path, button)
 
     def excused():
-        return gate.counters()["toolgate_excused"]
+        return settled(gate.counters)["toolgate_excused"]
 
     # Each upstream's filter gets the change by itself, a moment later.
     for _ in range(50):

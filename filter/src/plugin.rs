@@ -106,7 +106,7 @@ impl Plugin {
         slot.fill(reply);
         match stream {
             Some(id) if stream == running => {
-                drop(self.drive(id, |session, envoy| session.on_wake(envoy)))
+                self.drive(id, |session, envoy| session.on_wake(envoy));
             }
             Some(id) => self.wake(id),
             None => self.run_background(),
