@@ -15,7 +15,7 @@ pub struct Carry {
     /// Most streams have one frame, so this is extracted only when another comes.
     last_sent: String,
     /// The same for comments and other fields, which a client that reads the raw stream sees.
-    pub beside: String,
+    beside: String,
 }
 
 impl Carry {
@@ -24,11 +24,14 @@ impl Carry {
         self.last_sent = end(data, SOURCE_BYTES).into();
     }
 
-    /// `text` has been extracted. Most of it is the same in each frame.
-    pub fn push_beside(&mut self, text: &str) {
-        if !self.beside.ends_with(text) {
-            self.beside = end(&format!("{}{text}", self.beside), CARRIED_BYTES).into();
+    /// Returns what to read before `text`, which has been extracted. Most of it is the same in
+    /// each frame, and then needs nothing.
+    pub fn push_beside(&mut self, text: &str) -> String {
+        if self.beside.ends_with(text) {
+            return String::new();
         }
+        let joined = end(&format!("{}{text}", self.beside), CARRIED_BYTES).into();
+        mem::replace(&mut self.beside, joined)
     }
 
     pub fn text(&mut self) -> &str {

@@ -78,10 +78,7 @@ pub fn judge_frame(
     // Only data continues data.
     let carried = if data.is_empty() { String::new() } else { carry.text().into() };
     carry.push(&data);
-    let own_beside = beside.as_deref().unwrap_or_default();
-    let is_new = !carry.beside.ends_with(own_beside);
-    let carried_beside = if is_new { carry.beside.clone() } else { String::new() };
-    carry.push_beside(own_beside);
+    let carried_beside = carry.push_beside(beside.as_deref().unwrap_or_default());
     let conversation = Some(Rc::clone(&incoming.conversation));
     async move |case| match beside {
         Ok(beside) => {

@@ -165,7 +165,7 @@ impl Stream {
             _ => self.running.is_empty(),
         };
         let Some(next) = self.waiting.pop_front_if(can_start) else { return false };
-        let (framing, tool) = (self.frames.framing, self.incoming.tool());
+        let framing = self.frames.framing;
         match next {
             Waiting::Frame(Frame::Whole(frame)) => {
                 self.carry.text();
@@ -178,7 +178,7 @@ impl Stream {
                 self.queued_bytes -= part.bytes().len() + FRAME_BYTES;
                 if let Frame::Overflow(_) = part {
                     let failure = Failure::EventTooLarge { limit: self.frame_limit() };
-                    self.overflow = Some(self.case.refuse(&tool, failure));
+                    self.overflow = Some(self.case.refuse(&self.incoming.tool(), failure));
                 }
                 let refuse =
                     |notice| self.incoming.conversation.refuse_frame(framing, &part, notice);
@@ -187,7 +187,7 @@ impl Stream {
                 }
             }
             Waiting::Gap(failure) => {
-                let notice = self.case.refuse(&tool, failure);
+                let notice = self.case.refuse(&self.incoming.tool(), failure);
                 self.make_refusal_ready(
                     self.incoming.conversation.refuse_stream(framing, &notice),
                     &notice,

@@ -42,7 +42,7 @@ impl List {
 
     /// Keeps what passes. Returns whether to ask again, for more.
     fn fill(&mut self, fetched: Vec<Row>, notary: &Notary, visit: &Visit) -> bool {
-        let settings = &visit.guard.settings.memory;
+        let settings = &visit.case.guard.settings.memory;
         let (fetched_count, mut quota) = (fetched.len(), settings.vote.as_ref().map(Quota::new));
         (self.rows, self.pool, self.dropped) = Default::default();
         for Row { record, rest } in fetched {
@@ -89,7 +89,8 @@ pub async fn read(
     collection: &str,
     mut reading: Box<dyn Reading>,
 ) -> Result<Vec<u8>, Refusal> {
-    let (notary, vote) = (visit.notary(collection)?, visit.guard.settings.memory.vote.as_ref());
+    let (notary, vote) =
+        (visit.notary(collection)?, visit.case.guard.settings.memory.vote.as_ref());
     let least = vote.filter(|_| reading.is_search()).map_or(0, |vote| vote.pool);
     let mut lists: Vec<List> = reading.pages().into_iter().map(|it| List::new(it, least)).collect();
     let pages = |lists: &[List]| lists.iter().map(|list| list.asked).collect::<Vec<_>>();

@@ -6,8 +6,6 @@ use std::rc::Rc;
 use super::stores::Call;
 use super::{Denial, Notary, Writer};
 use crate::errands::{Desk, Reply};
-use crate::failure::Failure;
-use crate::guard::Guard;
 use crate::judge::{Case, Fate, Ruling, Subject, judge};
 use crate::policy::Tool;
 use crate::refusal::Refusal;
@@ -23,7 +21,6 @@ pub enum Errand {
 
 /// One request to a memory route.
 pub struct Visit {
-    pub guard: Rc<Guard>,
     pub case: Rc<Case>,
     pub desk: Desk<Errand>,
     /// The scan that refused it, whose record the refusal takes.
@@ -35,10 +32,10 @@ pub struct Visit {
 
 impl Visit {
     pub fn notary<'a>(&'a self, collection: &'a str) -> Result<Notary<'a>, Denial> {
-        let keys = self.guard.keys.as_ref().ok_or(Denial::UnknownEndpoint)?;
+        let keys = self.case.guard.keys.as_ref().ok_or(Denial::UnknownEndpoint)?;
         Ok(Notary::new(
             keys,
-            &self.guard.settings.memory,
+            &self.case.guard.settings.memory,
             &self.tenant.clone()?,
             collection,
             self.now,
@@ -46,11 +43,12 @@ impl Visit {
     }
 
     pub async fn ask_store(&self, call: Call) -> Result<Vec<u8>, Refusal> {
-        let (Reply { status, body }, limit) =
-            (self.desk.run(Errand::Store(call)).await, self.guard.settings.max_body_bytes);
+        let Reply { status, body } = self.desk.run(Errand::Store(call)).await;
         match status {
-            Some(200..300) if body.len() > limit => Err(Failure::TooLarge { limit }.into()),
-            Some(200..300) => Ok(body),
+            Some(200..300) => {
+                self.case.guard.settings.check_size(body.len())?;
+                Ok(body)
+            }
             Some(status) => Err(Denial::StoreRefused(status).into()),
             None => Err(Denial::StoreBroken.into()),
         }
@@ -58,7 +56,7 @@ impl Visit {
 
     /// Records are signed as they were written, so under `redact` too they are refused whole.
     pub async fn scan(&self, json: String) -> Result<(), Refusal> {
-        if !self.guard.settings.memory.scan {
+        if !self.case.guard.settings.memory.scan {
             return Ok(());
         }
         let ruling = judge(&self.case, Subject::new(json, Tool::None)).await;

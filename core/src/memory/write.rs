@@ -36,7 +36,7 @@ pub async fn write(
 
     let signer = Signer { visit, notary, writer, writing: writing.as_ref() };
     let (mut signed, mut merged) = (Vec::new(), Vec::new());
-    let (mut size, limit) = (0, visit.guard.settings.max_body_bytes);
+    let (mut size, limit) = (0, visit.case.guard.settings.max_body_bytes);
     for (index, id) in ids.into_iter().enumerate() {
         let before = stored.remove(&id);
         let outcome = signer.sign(index, id, before)?;
@@ -105,7 +105,8 @@ impl Signer<'_> {
             }
             // A tag would bless what is planted, and an ignored write would be lost unseen.
             Some(Err(_)) if !is_whole => {
-                let is_counting = self.visit.guard.settings.memory.unverified == Unverified::Count;
+                let is_counting =
+                    self.visit.case.guard.settings.memory.unverified == Unverified::Count;
                 return if is_counting { Ok(None) } else { Err(Denial::Unverified { number }) };
             }
             _ => {}

@@ -171,7 +171,6 @@ impl Memory {
         let operation =
             store(self.protocol, settings).ok_or(Denial::UnknownEndpoint)?.open(&call)?;
         let visit = Visit {
-            guard: Rc::clone(&self.case.guard),
             case: Rc::clone(&self.case),
             desk: Desk::default(),
             refused: Cell::default(),
